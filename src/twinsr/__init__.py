@@ -1,0 +1,1 @@
+"""Two-camera super-resolution."""

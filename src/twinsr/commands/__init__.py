@@ -1,0 +1,1 @@
+"""The subcommands of `twinsr` that belong to no single stage."""

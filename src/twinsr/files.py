@@ -1,0 +1,45 @@
+"""Writing files so that a failure leaves the old ones, and never half of a new one."""
+
+import os
+import uuid
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from twinsr.errors import TwinsrError
+
+
+@contextmanager
+def written_aside(path: Path) -> Iterator[Path]:
+    """Yield a hidden name beside `path`, and rename it to `path` if the block ends well.
+
+    Nest several to publish files together: none appears until all are written.
+    """
+    if path.is_dir():
+        raise TwinsrError(f"{path} is a folder: give a file name")
+    aside = path.with_name(f".{uuid.uuid4().hex[:12]}{path.suffix}")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        yield aside
+        with aside.open("rb+") as written:
+            os.fsync(written.fileno())  # boards lose power: the rename must not reach the disk before the bytes
+        aside.replace(path)
+    except OSError as error:
+        raise TwinsrError(f"cannot write {path} ({error.strerror or error}): choose another place") from error
+    finally:
+        with suppress(OSError):
+            aside.unlink()
+
+
+def refuse_overwriting(inputs: Iterable[Path], outputs: Iterable[Path]) -> None:
+    """Stop before an output would replace an input, under whatever name or link."""
+    sources = [path for path in inputs if path.exists()]
+    for output in outputs:
+        if output.exists() and any(output.samefile(source) for source in sources):
+            raise TwinsrError(f"{output} is an input and would be overwritten: choose another output with -o")
+
+
+def cache_folder() -> Path:
+    """Where this user's engines and timing caches live."""
+    default = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "twinsr"
+    return Path(os.environ.get("TWINSR_CACHE") or default)

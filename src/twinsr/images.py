@@ -1,0 +1,122 @@
+"""Still pictures on disk, as upright arrays with their depth, channels and colour profile."""
+
+import warnings
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from struct import pack
+from zlib import compress, crc32
+
+import cv2
+import numpy as np
+from PIL import ExifTags, Image
+
+from twinsr.description import Size
+from twinsr.errors import TwinsrError, first_line
+from twinsr.files import written_aside
+
+SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".webp", ".ppm", ".pgm")
+MAX_PIXELS = 64_000_000
+
+# EXIF orientation: (swap the axes, then step through the rows, and through the columns).
+_UPRIGHT = {2: (0, 1, -1), 3: (0, -1, -1), 4: (0, -1, 1), 5: (1, 1, 1), 6: (1, 1, -1), 7: (1, -1, -1), 8: (1, -1, 1)}
+_PNG_HEADER_BYTES = 33
+
+
+@dataclass(frozen=True)
+class Picture:
+    pixels: np.ndarray
+    """HxW grey, HxWx3 RGB or HxWx4 RGBA; uint8 or uint16."""
+    icc_profile: bytes | None = None
+
+
+def size_of(pixels: np.ndarray) -> Size:
+    return Size(pixels.shape[1], pixels.shape[0])
+
+
+def check_size(size: Size, what: object) -> None:
+    if not 0 < size.width * size.height <= MAX_PIXELS:
+        raise TwinsrError(f"{what} is {size}, and a view must have 1 to {MAX_PIXELS:,} pixels: crop or reduce it")
+
+
+def read_size(path: Path) -> Size:
+    """The upright size, from the header alone."""
+    with _opened(path) as header:
+        turned = header.format != "TIFF" and _orientation(header) in (5, 6, 7, 8)  # Pillow turns TIFFs itself
+        return Size(*header.size[:: -1 if turned else 1])
+
+
+def read_picture(path: Path) -> Picture:
+    with _opened(path) as header:
+        # Pillow reads the tags. OpenCV reads the pixels, because Pillow would reduce 16-bit colour to 8.
+        orientation = 1 if header.format == "TIFF" else _orientation(header)  # OpenCV turns TIFFs itself
+        profile = header.info.get("icc_profile") if header.mode not in ("CMYK", "LA") else None
+        header.verify()
+        pixels = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_UNCHANGED)
+        if pixels is None:
+            raise ValueError("its pixels do not decode")
+    if pixels.dtype not in (np.uint8, np.uint16):
+        raise TwinsrError(f"{path} holds {pixels.dtype} pixels: save it with 8 or 16 bits a channel")
+    swap, rows, columns = _UPRIGHT.get(orientation, (0, 1, 1))
+    upright = (pixels.swapaxes(0, 1) if swap else pixels)[::rows, ::columns]
+    return Picture(_swap_red_and_blue(np.ascontiguousarray(upright)), profile)
+
+
+def read_rgb(path: Path) -> np.ndarray:
+    """Any picture as HxWx3 uint8, for training and scoring."""
+    pixels = read_picture(path).pixels
+    return colour_of(pixels if pixels.dtype == np.uint8 else cv2.convertScaleAbs(pixels, alpha=1 / 257))
+
+
+def colour_of(pixels: np.ndarray) -> np.ndarray:
+    """Grey, RGB or RGBA as RGB."""
+    channels = pixels.reshape(*pixels.shape[:2], -1)
+    return channels.repeat(3, 2) if channels.shape[2] == 1 else channels[..., :3]
+
+
+def write_pictures(pictures: Mapping[Path, Picture]) -> None:
+    """Write PNG files: all of them, or none."""
+    with ExitStack() as stack:
+        for path, picture in pictures.items():
+            stack.enter_context(written_aside(path)).write_bytes(_png(picture))
+
+
+def _png(picture: Picture) -> bytes:
+    encoded = cv2.imencode(".png", _swap_red_and_blue(picture.pixels))[1].tobytes()
+    if not picture.icc_profile:
+        return encoded
+    # OpenCV 4 writes no profile and Pillow no 16-bit colour, so the chunk goes in by hand.
+    chunk = b"iCCP" + b"ICC profile\0\0" + compress(picture.icc_profile)
+    framed = pack(">I", len(chunk) - 4) + chunk + pack(">I", crc32(chunk))
+    return encoded[:_PNG_HEADER_BYTES] + framed + encoded[_PNG_HEADER_BYTES:]
+
+
+def _swap_red_and_blue(pixels: np.ndarray) -> np.ndarray:
+    if pixels.ndim == 2 or pixels.shape[2] == 1:
+        return pixels
+    return cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB if pixels.shape[2] == 3 else cv2.COLOR_BGRA2RGBA)
+
+
+def _orientation(header: Image.Image) -> int:
+    # The base class reads the header only; the PNG plugin's override would decode the whole picture.
+    return Image.Image.getexif(header).get(ExifTags.Base.Orientation, 1)
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[Image.Image]:
+    if not path.is_file():
+        raise TwinsrError(f"{path} {'is a folder' if path.is_dir() else 'does not exist'}: name a picture file")
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", Image.DecompressionBombWarning)  # our own limit is lower
+            header = Image.open(path)
+        with header:
+            check_size(Size(*header.size), path)
+            yield header
+    except Image.DecompressionBombError as error:
+        raise TwinsrError(f"{path} has more than {MAX_PIXELS:,} pixels: crop or reduce it") from error
+    except (OSError, ValueError, SyntaxError, cv2.error) as error:
+        raise TwinsrError(
+            f"{path} is damaged or not a picture ({first_line(error)}): use a whole PNG, JPEG, TIFF, WebP or BMP file"
+        ) from error

@@ -1,0 +1,33 @@
+"""PSNR and SSIM as the stereo papers measure them: 8-bit RGB, whole pictures, no border cut."""
+
+import math
+
+import cv2
+import numpy as np
+
+PSNR_CEILING = 100.0
+"""Reported for identical pictures, since JSON has no infinity."""
+SSIM_WINDOW = 7
+
+
+def psnr(picture: np.ndarray, truth: np.ndarray, peak: float = 255.0) -> float:
+    error = cv2.norm(picture, truth, cv2.NORM_L2SQR) / truth.size
+    return min(10 * math.log10(peak**2 / error), PSNR_CEILING) if error else PSNR_CEILING
+
+
+def ssim(picture: np.ndarray, truth: np.ndarray) -> float:
+    """scikit-image's default on uint8: a 7x7 uniform window, sample covariance, the mean of the channels."""
+    count, edge = SSIM_WINDOW**2, SSIM_WINDOW // 2
+
+    def window_sum(values: np.ndarray) -> np.ndarray:
+        return cv2.boxFilter(values, -1, (SSIM_WINDOW, SSIM_WINDOW), normalize=False)[edge:-edge, edge:-edge]
+
+    # Centred on 128, the sums of 8-bit values and of their squares are exact in float32.
+    a, b = picture.astype(np.float32) - 128, truth.astype(np.float32) - 128
+    sum_a, sum_b = window_sum(a), window_sum(b)
+    variances = (window_sum(a * a + b * b) - (sum_a * sum_a + sum_b * sum_b) / count) / (count - 1)
+    covariance = (window_sum(a * b) - sum_a * sum_b / count) / (count - 1)
+    mean_a, mean_b = sum_a / count + 128, sum_b / count + 128
+    c1, c2 = (0.01 * 255) ** 2, (0.03 * 255) ** 2
+    similarity = (2 * mean_a * mean_b + c1) * (2 * covariance + c2)
+    return float(np.mean(similarity / ((mean_a * mean_a + mean_b * mean_b + c1) * (variances + c2)), dtype=np.float64))

@@ -1,0 +1,27 @@
+"""Choosing a PyTorch device, and what it does quickly."""
+
+from functools import cache
+
+import torch
+
+from twinsr.errors import TwinsrError
+
+
+def torch_device(name: str) -> torch.device:
+    """'auto', 'cpu', 'cuda' or 'cuda:N'. Asking for a GPU that is not there is an error."""
+    if name == "auto":
+        name = "cuda" if torch.cuda.is_available() else "cpu"
+    kind, _, index = name.partition(":")
+    if kind not in ("cpu", "cuda") or not (index or "0").isdecimal():
+        raise TwinsrError(f"'{name}' is not a device: use auto, cpu, cuda or cuda:N")
+    if kind == "cuda" and int(index or 0) >= torch.cuda.device_count():
+        raise TwinsrError(f"PyTorch {torch.__version__} finds no GPU '{name}': install a CUDA build, or use the cpu")
+    return torch.device(name)
+
+
+@cache
+def has_fast_bf16(device: torch.device) -> bool:
+    """Elsewhere bf16 is emulated, and slower than fp32."""
+    if device.type == "cuda":
+        return torch.cuda.get_device_capability(device)[0] >= 8
+    return torch.cpu._is_avx512_bf16_supported()

@@ -1,0 +1,66 @@
+"""Weights files: ours (safetensors, with a description in the metadata) and published `.pth` checkpoints."""
+
+import pickle
+from pathlib import Path
+from typing import Any
+
+import torch
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import load_file, save
+
+from twinsr.description import METADATA_KEY, Description
+from twinsr.errors import TwinsrError, first_line
+from twinsr.files import written_aside
+from twinsr.models.network import Network
+from twinsr.models.published import from_published
+from twinsr.models.scglanet import Scglanet
+
+FAMILIES: tuple[type[Network], ...] = (Scglanet,)
+
+
+def build_network(config: Any) -> Network:
+    """A new, untrained network of whichever family `config` belongs to."""
+    return next(family for family in FAMILIES if isinstance(config, family.config_type))(config)
+
+
+def save_weights(network: Network, description: Description, path: Path) -> None:
+    tensors = {key: value.detach().cpu().contiguous() for key, value in network.state_dict().items()}
+    with written_aside(path) as aside:
+        aside.write_bytes(save(tensors, {METADATA_KEY: description.to_json()}))
+
+
+def load_weights(path: Path) -> tuple[Network, Description]:
+    """The network in evaluation mode on the CPU. No code in the file is run."""
+    with torch.random.fork_rng(devices=[]):  # building a network draws its first weights
+        network, description = _load_published(path) if path.suffix.lower() in (".pth", ".pt") else _load_ours(path)
+    if not all(tensor.isfinite().all() for tensor in network.state_dict().values()):
+        raise TwinsrError(f"{path} holds weights that are not finite: use an earlier checkpoint")
+    return network.eval(), description
+
+
+def _load_ours(path: Path) -> tuple[Network, Description]:
+    try:
+        with safe_open(path, "pt") as file:
+            description = Description.from_json((file.metadata() or {}).get(METADATA_KEY), path)
+        family = next((family for family in FAMILIES if family.family == description.family), None)
+        if family is None:
+            raise TwinsrError(f"{path} holds a network of the unknown family '{description.family}': upgrade twinsr")
+        network = family(family.config_type(**description.config))
+        network.load_state_dict(load_file(path))
+    except (OSError, SafetensorError, TypeError, RuntimeError) as error:
+        raise TwinsrError(f"{path} is not a whole weights file ({first_line(error)}): copy it again") from error
+    return network, description
+
+
+def _load_published(path: Path) -> tuple[Network, Description]:
+    try:
+        checkpoint = torch.load(path, map_location="cpu", weights_only=True)
+    except (OSError, EOFError, LookupError, ValueError, RuntimeError, pickle.UnpicklingError) as error:
+        raise TwinsrError(f"{path} is damaged, or holds more than tensors: download it again") from error
+    try:
+        network = from_published(checkpoint)
+    except (AttributeError, KeyError, TypeError, ValueError, RuntimeError) as error:
+        raise TwinsrError(
+            f"{path} is not a SCGLANet or NAFSSR checkpoint ({first_line(error)}): name one, or a .safetensors file"
+        ) from error
+    return network, network.describe(path.stem, {"source": path.name})

@@ -1,0 +1,69 @@
+"""This process's place among those that torchrun started. Alone, it is rank 0 of 1."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import TypeVar, cast
+
+import torch
+import torch.distributed as dist
+from torch import Tensor, nn
+from torch.nn.parallel import DistributedDataParallel
+
+from twinsr.models.devices import torch_device
+
+Value = TypeVar("Value")
+
+
+@dataclass(frozen=True)
+class Ranks:
+    device: torch.device
+    rank: int = 0
+    count: int = 1
+
+    @property
+    def leads(self) -> bool:
+        return self.rank == 0
+
+    def summed(self, values: Tensor) -> Tensor:
+        if self.count > 1:
+            dist.all_reduce(values)
+        return values
+
+    def gathered(self, value: Value) -> list[Value]:
+        """Every rank's value, in rank order."""
+        if self.count == 1:
+            return [value]
+        values: list[object] = [None] * self.count
+        dist.all_gather_object(values, value)
+        return cast(list[Value], values)
+
+    def from_leader(self, value: Value) -> Value:
+        box = [value]
+        if self.count > 1:
+            dist.broadcast_object_list(box)
+        return box[0]
+
+    def in_step(self, module: nn.Module, skips_parameters: bool = False) -> nn.Module:
+        """`module`, with its gradients averaged over the ranks."""
+        if self.count == 1:
+            return module
+        return DistributedDataParallel(module, broadcast_buffers=False, find_unused_parameters=skips_parameters)
+
+
+@contextmanager
+def joined(device_name: str) -> Iterator[Ranks]:
+    """NCCL between GPUs, gloo between CPUs."""
+    device = torch_device(device_name)
+    if device.type == "cuda":
+        device = torch_device(f"cuda:{os.environ.get('LOCAL_RANK', 0)}")
+        torch.cuda.set_device(device)
+    if int(os.environ.get("WORLD_SIZE", 1)) == 1:
+        yield Ranks(device)
+        return
+    dist.init_process_group("nccl" if device.type == "cuda" else "gloo")
+    try:
+        yield Ranks(device, dist.get_rank(), dist.get_world_size())
+    finally:
+        dist.destroy_process_group()

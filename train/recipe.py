@@ -1,0 +1,142 @@
+"""Everything that defines a training run."""
+
+import json
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any, Generic, Literal, TypeVar
+
+from twinsr.description import Size
+from twinsr.errors import TwinsrError
+from twinsr.train.degradations import Degradation
+
+Config = TypeVar("Config")
+
+
+@dataclass(frozen=True)
+class Data:
+    data: Path | None = None
+    """A folder of full-size stereo pairs."""
+    validation: Path | None = None
+    """A second folder to validate on. Without it, some scenes of --data are held out."""
+    hold_out: tuple[str, ...] = ()
+    """Which scenes to hold out, as patterns such as '*_cones'. Without it, one in twenty."""
+    generated: float = 0.0
+    """The share of samples taken from generated scenes."""
+    generated_scenes: int = 400
+    """How many different scenes to generate."""
+    patch: str = "75x25"
+    """The input crop, WIDTHxHEIGHT."""
+    degradation: Degradation = "bicubic"
+    """How inputs are made. 'given' reads the folder's own reduced pairs."""
+    varied: bool = False
+    """Add to the paper's augmentations: zoom, tone, disparity, and a preference for detailed crops."""
+    credit: str = ""
+    """Whose data this is and its terms; recorded with the weights."""
+
+
+@dataclass(frozen=True)
+class Losses:
+    l1: float = 1.0
+    mse: float = 0.0
+    log_mse: float = 0.0
+    """The logarithm of each sample's MSE, which is what mean PSNR scores."""
+    lpips: float = 0.0
+    adversarial: float = 0.0
+    distillation: float = 0.0
+    """L1 against the output of --teacher."""
+    teacher: str | None = None
+    """A shipped name, our weights or a published .pth."""
+    vgg: Path | None = None
+    """VGG-16 weights for LPIPS. Without it they come from Hugging Face."""
+
+
+@dataclass(frozen=True)
+class Optimisation:
+    steps: int = 400_000
+    batch: int = 24
+    """Pairs in each step, over all ranks."""
+    optimiser: Literal["adamw", "muon"] = "adamw"
+    learning_rate: float = 5e-4
+    betas: tuple[float, float] = (0.9, 0.9)
+    weight_decay: float = 0.0
+    schedule: Literal["cosine", "constant", "trapezoid"] = "cosine"
+    warm_up: int = 0
+    clip: float | None = 0.01
+    """The largest gradient norm."""
+    block_drop: float = 0.0
+    """Stochastic depth, for SCGLANet."""
+    ema: float = 0.0
+    """Decay of a moving average of the weights, which is then what is validated and saved. 0 keeps none."""
+    seed: int = 10
+
+
+@dataclass(frozen=True)
+class Execution:
+    """How a run is carried out. These may change when it resumes."""
+
+    out: Path | None = None
+    """The run's folder; runs/PRESET by default. The same command resumes it."""
+    device: Literal["auto", "cpu", "cuda"] = "auto"
+    precision: Literal["auto", "fp32", "bf16", "fp16"] = "auto"
+    """'auto' is mixed precision wherever the processor has it."""
+    micro_batch: int | None = None
+    """Pairs in each forward pass on one rank; gradients accumulate up to --batch."""
+    recompute: bool = False
+    """Activation checkpointing: less memory, for a second forward pass."""
+    compile: bool = False
+    """torch.compile each block."""
+    workers: int | None = None
+    """Loading processes for each rank: by default 4 on a GPU and none on a CPU."""
+    validate_every: int = 2500
+    save_every: int = 2500
+    minutes: float | None = None
+    """Save and stop after this long."""
+
+
+@dataclass(frozen=True)
+class Recipe(Generic[Config]):
+    network: Config
+    start: str | None = None
+    """Begin from this model: a shipped name, our weights or a published .pth."""
+    data: Data = field(default_factory=Data)
+    losses: Losses = field(default_factory=Losses)
+    optimisation: Optimisation = field(default_factory=Optimisation)
+    execution: Execution = field(default_factory=Execution)
+
+    def identity(self) -> dict[str, Any]:
+        """The settings that decide the result, flat and as JSON values. Paths are left out: folders move."""
+        parts = (self.network, self.data, self.losses, self.optimisation)
+        settings = {key: value for part in parts if part for key, value in asdict(part).items()}  # type: ignore[call-overload]
+        for key, model in (("start", self.start), ("teacher", self.losses.teacher)):
+            settings[key] = model and Path(model).name
+        for key in ("data", "validation", "vgg", "credit"):
+            del settings[key]
+        return json.loads(json.dumps(settings))
+
+    def check(self) -> None:
+        data, losses, optimisation, execution = self.data, self.losses, self.optimisation, self.execution
+        patch = Size.parse(data.patch)
+        counts = (optimisation.steps, optimisation.batch, execution.validate_every, execution.save_every)
+        weights = (losses.l1, losses.mse, losses.log_mse, losses.lpips, losses.adversarial, losses.distillation)
+        faults = {
+            "this preset trains on your pictures: give --data FOLDER": data.data is None and data.generated < 1,
+            "this preset continues from a trained model: give --start MODEL": not (self.network or self.start),
+            "distillation needs both --teacher MODEL and a --distillation weight": (
+                bool(losses.teacher) != bool(losses.distillation)
+            ),
+            "loss weights cannot be negative, and one must be positive": min(weights) < 0 or not max(weights),
+            "--steps, --batch, --micro-batch and the intervals must be at least 1": (
+                min(*counts, data.generated_scenes, 1 if execution.micro_batch is None else execution.micro_batch) < 1
+            ),
+            "--block-drop and --ema must be from 0 to under 1, and --generated from 0 to 1": not (
+                0 <= optimisation.block_drop < 1 and 0 <= optimisation.ema < 1 and 0 <= data.generated <= 1
+            ),
+            "--learning-rate must be positive, and --seed cannot be negative": (
+                not optimisation.learning_rate > 0 or optimisation.seed < 0
+            ),
+            "generated scenes have no given inputs: use --generated 0": data.degradation == "given" and data.generated,
+            "--patch must be at least 4x4": min(patch) < 4,
+        }
+        for message, found in faults.items():
+            if found:
+                raise TwinsrError(message)
