@@ -31,8 +31,18 @@ def is_weights(path: Path) -> bool:
     return path.suffix.lower() in WEIGHTS_SUFFIXES
 
 
+def is_engine(path: Path) -> bool:
+    return path.suffix.lower() in ENGINE_SUFFIXES
+
+
 def weights_path(model: str | Path) -> Path:
     path = model_path(model, ".safetensors")
     if not is_weights(path):
         raise TwinsrError(f"{path} is already exported, and this needs weights: name the .safetensors or .pth file")
     return path
+
+
+def shipped_int8(model: str | Path) -> Path | None:
+    """A shipped model's graph as calibrated on its training scenes."""
+    path = SHIPPED / f"{model}.int8.onnx"
+    return path if model in shipped_names() and path.exists() else None

@@ -14,7 +14,7 @@ from typing import Any
 import torch
 from tqdm import tqdm
 
-from twinsr.console import progress_hidden
+from twinsr.progress import progress_hidden
 from twinsr.errors import TwinsrError, require
 from twinsr.host import processor_name
 from twinsr.models.weights import save_weights

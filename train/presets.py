@@ -3,7 +3,9 @@
 from collections.abc import Callable
 from dataclasses import replace
 
+from twinsr.models.edge import EdgeConfig
 from twinsr.models.scglanet import SIZES, ScglanetConfig
+from twinsr.runtime.catalogue import DEFAULT_MODEL
 from twinsr.train.recipe import Data, Execution, Losses, Optimisation, Recipe
 
 # Near-duplicate scenes stay on one side of the split.
@@ -18,6 +20,9 @@ _SHIPPED_DATA = Data(
     ),
 )
 _PSNR_LOSS = Losses(l1=0.0, log_mse=1.0)
+_MSE = Losses(l1=0.0, mse=1.0)
+_FP32 = Execution(precision="fp32")
+_OFTEN = Execution(validate_every=250, save_every=250)
 _MUON = Optimisation(
     batch=4,
     optimiser="muon",
@@ -36,7 +41,7 @@ def quick() -> Recipe:
         ScglanetConfig(width=16, stages=(1, 1), chunk=32, rounds=2),
         data=Data(generated=1.0, generated_scenes=32, patch="48x16"),
         optimisation=replace(_MUON, steps=1000),
-        execution=Execution(validate_every=250, save_every=250),
+        execution=_OFTEN,
     )
 
 
@@ -51,11 +56,69 @@ def scglanet_lite_x4() -> Recipe:
     )
 
 
+def edge_x4() -> Recipe:
+    """The shipped x4 model for devices."""
+    return Recipe(
+        EdgeConfig(),
+        data=replace(_SHIPPED_DATA, patch="64x28", generated=0.35),
+        losses=_PSNR_LOSS,
+        optimisation=replace(_MUON, steps=44_000, learning_rate=2.5e-3),
+        execution=Execution(validate_every=4000, save_every=1000),
+    )
+
+
 def track1() -> Recipe:
     """The paper's fidelity recipe, first part: L1."""
-    return Recipe(SIZES["scglanet-l"], optimisation=Optimisation(block_drop=0.1), execution=Execution(precision="fp32"))
+    return Recipe(SIZES["scglanet-l"], optimisation=Optimisation(block_drop=0.1), execution=_FP32)
+
+
+def track1_mse() -> Recipe:
+    """Its second part, from --start: MSE. The paper gives no length; 100,000 steps is our choice."""
+    settings = Optimisation(steps=100_000, learning_rate=1e-5, block_drop=0.1)
+    return Recipe(None, losses=_MSE, optimisation=settings, execution=_FP32)
+
+
+def track2() -> Recipe:
+    """SCGLAGAN, from --start: L1, LPIPS and an adversarial loss."""
+    return Recipe(
+        None,
+        data=Data(patch="76x24"),
+        # The authors' LPIPS is a sum over three pairs, which is six times the mean.
+        losses=Losses(l1=0.1, lpips=6.0, adversarial=0.1),
+        optimisation=Optimisation(learning_rate=1e-4, betas=(0.9, 0.99), schedule="constant", clip=None, block_drop=0.2),
+        execution=_FP32,
+    )
+
+
+def track3() -> Recipe:
+    """Blurred, noisy, compressed inputs, from --start. Add '--degradation given' for the challenge's own."""
+    settings = Optimisation(learning_rate=2e-4, block_drop=0.1)
+    return Recipe(None, data=Data(degradation="track3"), losses=_MSE, optimisation=settings, execution=_FP32)
+
+
+def finetune() -> Recipe:
+    """A shipped model, or --start, adapted to your own unlabelled pairs in a few minutes."""
+    return Recipe(
+        None,
+        start=DEFAULT_MODEL,
+        data=Data(patch="64x20", varied=True),
+        losses=_PSNR_LOSS,
+        optimisation=replace(_MUON, steps=1000, learning_rate=5e-4, weight_decay=0.0),
+        execution=_OFTEN,
+    )
+
+
+def distil() -> Recipe:
+    """A small network that learns from --teacher as well as from the truth."""
+    return Recipe(
+        SIZES["scglanet-lite"],
+        data=Data(patch="64x20", varied=True),
+        losses=Losses(l1=0.5, distillation=1.0),
+        optimisation=replace(_MUON, steps=20_000),
+    )
 
 
 PRESETS: dict[str, Callable[[], Recipe]] = {
-    preset.__name__.replace("_", "-"): preset for preset in (quick, scglanet_lite_x4, track1)
+    preset.__name__.replace("_", "-"): preset
+    for preset in (quick, finetune, distil, track1, track1_mse, track2, track3, scglanet_lite_x4, edge_x4)
 }

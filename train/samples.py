@@ -16,6 +16,7 @@ from twinsr.files import written_aside
 from twinsr.images import read_size
 from twinsr.train.augmentations import flipped_and_shuffled, plain_crop, random_corner, varied_crop
 from twinsr.train.degradations import BORDER, degrade
+from twinsr.train.evaluation import read_degraded
 from twinsr.train.recipe import Data
 from twinsr.train.scenes import generate_scene
 
@@ -59,13 +60,12 @@ class Samples(Dataset[Sample]):
     def validation(self, first: int, stride: int) -> Iterator[Sample]:
         """Every `stride`-th validation scene, cut to its middle, and degraded the same way in every run."""
         for index in range(first, len(self.held_out) or _GENERATED_VALIDATION_SCENES, stride):
-            random = default_rng((0, _VALIDATION, index))
-            if self.data.degradation == "given" and self.held_out:
-                low, truth = self.held_out[index].read(self.scale)
+            if self.held_out:
+                low, truth = read_degraded(self.held_out[index], self.scale, self.data.degradation, index)
             else:
-                truth = self.held_out[index].read_truth(self.scale) if self.held_out else self._generate(random)
+                random = default_rng((0, _VALIDATION, index))
                 kind = "bicubic" if self.data.degradation == "given" else self.data.degradation
-                low, truth = degrade(kind, truth, self.scale, random)
+                low, truth = degrade(kind, self._generate(random), self.scale, random)
             size = Size(min(low.shape[2], _VALIDATION_CROP.width), min(low.shape[1], _VALIDATION_CROP.height))
             corner = (low.shape[1] - size.height) // 2, (low.shape[2] - size.width) // 2
             low, truth = self._aligned_crops(low, truth, corner, size)

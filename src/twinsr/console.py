@@ -2,10 +2,26 @@
 
 import logging
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated
+
+import tyro
 
 from twinsr.errors import TwinsrError
+
+Output = Annotated[Path, tyro.conf.arg(aliases=("-o",))]
+_STYLE = (tyro.conf.OmitArgPrefixes, tyro.conf.FlagCreatePairsOff)
+
+
+def run_command(function: Callable[..., None], arguments: list[str]) -> None:
+    """Call `function` with its parameters read from the command line."""
+    tyro.cli(function, args=arguments, config=_STYLE)
+
+
+def run_subcommand(functions: dict[str, Callable[..., None]], arguments: list[str]) -> None:
+    tyro.extras.subcommand_cli_from_dict(functions, args=arguments or ["--help"], config=_STYLE)
 
 
 @contextmanager
@@ -24,11 +40,6 @@ def command_line() -> Iterator[None]:
         raise SystemExit(130) from None
     finally:
         log.removeHandler(handler)
-
-
-def progress_hidden() -> bool | None:
-    """tqdm's `disable`: bars show on a terminal, and only where our log is shown too."""
-    return None if logging.getLogger("twinsr").isEnabledFor(logging.INFO) else True
 
 
 def printable(text: str) -> str:

@@ -42,8 +42,12 @@ class Description:
     scale: int
     views: int
     """2 for a stereo pair, 1 for a single picture."""
-    margin: int
-    """Input pixels of context that a tile needs on each side."""
+    margin: Size
+    """Input pixels of context that a tile needs on each side, across and down."""
+    local: bool = False
+    """Whether nothing beyond the margin affects a pixel, so that tiles are exact."""
+    size_multiple: int = 1
+    """Frame sides and tile corners must be multiples of this."""
     size: Size | None = None
     """The one size that a graph or engine takes. None where any size runs."""
     pixels: Pixels = "float32"
@@ -70,9 +74,10 @@ class Description:
         try:
             fields = dict(json.loads(text))
             check_format(fields.pop("format_version"), FORMAT_VERSION, source)
-            described = cls(**{**fields, "size": fields["size"] and Size(*fields["size"])})
-            if not (1 <= described.scale <= 8 and described.views in (1, 2) and described.margin >= 0):
-                raise ValueError("scale, views or margin out of range")
+            sizes = {key: Size(*map(int, fields[key])) for key in ("margin", "size") if fields[key]}
+            described = cls(**{**fields, **sizes})
+            if not (1 <= described.scale <= 8 and described.views in (1, 2) and described.size_multiple in (1, 2, 4)):
+                raise ValueError("scale, views or size multiple out of range")
         except (ValueError, TypeError, KeyError) as error:
             raise TwinsrError(f"{source} has a damaged description ({first_line(error)}): make it again") from error
         return described

@@ -31,6 +31,15 @@ def written_aside(path: Path) -> Iterator[Path]:
             aside.unlink()
 
 
+def check_output(path: Path, *suffixes: str) -> None:
+    """Refuse a file that could not be written, before the work that would fill it."""
+    if path.is_dir() or path.suffix.lower() not in suffixes:
+        raise TwinsrError(f"{path} is not a {' or '.join(suffixes)} file: give one with -o")
+    nearest = next(parent for parent in path.absolute().parents if parent.exists())
+    if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
+        raise TwinsrError(f"cannot write {path}, as {nearest} is not a writable folder: choose another place")
+
+
 def refuse_overwriting(inputs: Iterable[Path], outputs: Iterable[Path]) -> None:
     """Stop before an output would replace an input, under whatever name or link."""
     sources = [path for path in inputs if path.exists()]

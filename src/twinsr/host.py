@@ -1,10 +1,13 @@
 """The machine and process we run in: its processor, its peak memory and its allocator."""
 
 import ctypes
+import os
 import platform
 import re
 import sys
 from pathlib import Path
+
+from twinsr.errors import TwinsrError
 
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
 
@@ -33,3 +36,15 @@ def processor_name() -> str:
     listing = Path("/proc/cpuinfo")
     names = re.findall(r"model name\s*: (.+)", listing.read_text()) if listing.exists() else []
     return names[0] if names else platform.machine()
+
+
+def usable_cores() -> int:
+    """Fewer than the machine has, under taskset or in a container."""
+    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+
+
+def gpu_index(device: str) -> int | None:
+    """The GPU that 'cuda' or 'cuda:N' names; None for 'cpu' and 'auto'."""
+    if not re.fullmatch(r"auto|cpu|cuda(:[0-9]+)?", device):
+        raise TwinsrError(f"'{device}' is not a device: use auto, cpu, cuda or cuda:N")
+    return int(device[5:] or 0) if device.startswith("cuda") else None

@@ -5,16 +5,15 @@ from functools import cache
 import torch
 
 from twinsr.errors import TwinsrError
+from twinsr.host import gpu_index
 
 
 def torch_device(name: str) -> torch.device:
     """'auto', 'cpu', 'cuda' or 'cuda:N'. Asking for a GPU that is not there is an error."""
     if name == "auto":
         name = "cuda" if torch.cuda.is_available() else "cpu"
-    kind, _, index = name.partition(":")
-    if kind not in ("cpu", "cuda") or not (index or "0").isdecimal():
-        raise TwinsrError(f"'{name}' is not a device: use auto, cpu, cuda or cuda:N")
-    if kind == "cuda" and int(index or 0) >= torch.cuda.device_count():
+    index = gpu_index(name)
+    if index is not None and index >= torch.cuda.device_count():
         raise TwinsrError(f"PyTorch {torch.__version__} finds no GPU '{name}': install a CUDA build, or use the cpu")
     return torch.device(name)
 

@@ -1,10 +1,11 @@
-"""Small operations on channels-last features, (..., H, W, C), which is the layout of every network here."""
+"""Layers that several networks share."""
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
 NORM_EPSILON = 1e-6
+_PICTURE_GAIN = 4.0
 
 
 def convolve(conv: nn.Module, x: Tensor) -> Tensor:
@@ -12,20 +13,51 @@ def convolve(conv: nn.Module, x: Tensor) -> Tensor:
     return conv(x.permute(0, 3, 1, 2)).permute(0, 2, 3, 1)
 
 
-def scaled_linear(linear: nn.Linear, x: Tensor, scale: Tensor) -> Tensor:
+def scaled_linear(linear: nn.Linear, x: Tensor, scale: Tensor | float) -> Tensor:
     """`linear(x) * scale`, with the scale moved onto the weights, where an exported graph pays nothing for it."""
-    return F.linear(x, linear.weight * scale[:, None], linear.bias * scale)
+    return F.linear(x, (linear.weight.T * scale).T, linear.bias * scale)
 
 
-def bilinear_kernel(scale: int) -> Tensor:
-    """The 3x3 convolution that, on an edge-padded picture and before `shuffle_pixels`, is a bilinear enlargement."""
-    centres = (torch.arange(scale) + 0.5) / scale - 0.5
-    taps = (1 - (centres[:, None] - torch.arange(-1, 2)).abs()).clamp(min=0)
-    return torch.einsum("iy,jx,oc->ijocyx", taps, taps, torch.eye(3)).reshape(-1, 3, 3, 3)
+def centred(picture: Tensor) -> Tensor:
+    """A picture in [0, 1] at about zero mean and unit spread."""
+    return (picture - 0.45) * _PICTURE_GAIN
 
 
-def shuffle_pixels(x: Tensor, scale: int) -> Tensor:
-    """(N, H, W, s * s * 3), channels ordered by row, column and colour, to (N, sH, sW, 3)."""
-    count, height, width, _ = x.shape
-    rows = x.reshape(count * height, width, scale, scale * 3).transpose(1, 2)
-    return rows.reshape(count, height * scale, width * scale, 3)
+class ResidualBlock(nn.Module):
+    """Two 3x3 convolutions on (N, C, H, W): what every runtime and INT8 are best at."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.first, self.second = (nn.Conv2d(width, width, 3, padding=1) for _ in range(2))
+        self.second.weight.data *= 0.3
+
+    def forward(self, x: Tensor, gate: Tensor | None = None) -> Tensor:
+        hidden = self.first(x).relu_()
+        return x + self.second(hidden if gate is None else hidden * gate)
+
+
+class DetailHead(nn.Conv2d):
+    """From features and their (N, 3, H, W) picture to (N, sH, sW, 3): learned detail on a bilinear enlargement."""
+
+    bilinear: Tensor
+
+    def __init__(self, width: int, scale: int, stride: int = 1, gain: float = 1 / _PICTURE_GAIN) -> None:
+        """Each feature covers `stride` x `stride` pixels. `gain` takes the features' units to the picture's."""
+        super().__init__(width, 3 * (scale * stride) ** 2, 3, padding=1)
+        self.zoom, self.cell, self.gain = scale * stride, stride, gain
+        for weight in self.parameters():
+            weight.data *= gain**2
+        centres = (torch.arange(self.zoom) + 0.5) / scale - 0.5
+        taps = (1 - (centres[:, None] - torch.arange(-1, stride + 1)).abs()).clamp(min=0)
+        kernel = torch.einsum("iy,jx,oc->ijocyx", taps, taps, torch.eye(3)).flatten(0, 2)
+        self.register_buffer("bilinear", kernel, persistent=False)
+
+    def forward(self, features: Tensor, picture: Tensor) -> Tensor:  # type: ignore[override]
+        # Both parts are convolutions at the small size, with channels ordered by row, column and colour.
+        assert self.bias is not None
+        detail = F.conv2d(features, self.weight * self.gain, self.bias * self.gain, padding=1)
+        with torch.autocast(picture.device.type, enabled=False):  # bf16 would round the picture itself
+            smooth = F.conv2d(F.pad(picture, (1, 1, 1, 1), mode="replicate"), self.bilinear, stride=self.cell)
+        count, _, height, width = detail.shape
+        cells = (detail + smooth).permute(0, 2, 3, 1).reshape(count * height, width, self.zoom, self.zoom * 3)
+        return cells.transpose(1, 2).reshape(count, height * self.zoom, width * self.zoom, 3)

@@ -1,11 +1,15 @@
 """SCGLAM: attention among similar pixels anywhere in either view, found by locality-sensitive hashing."""
 
+import math
+from functools import partial, reduce
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from twinsr.models.counting_sort import inverted, stable_places
+from twinsr.models.counting_sort import CountingSort, inverted
 from twinsr.models.layers import convolve
+from twinsr.models.regions import FullPrecision, RowWise
 
 MAX_BUCKETS = 128
 KEY_EPSILON = 5e-5
@@ -32,6 +36,7 @@ class LshAttention(nn.Module):
         self.score_in = nn.Linear(width, chunk)
         self.score_out = nn.Linear(chunk, chunk)
         self.register_buffer("planes", draw_planes(rounds, width // 4))
+        self.sort, self.by_rows, self.wide = CountingSort(), RowWise(), FullPrecision()
 
     def planes_for_call(self) -> Tensor:
         if self.training:
@@ -40,60 +45,77 @@ class LshAttention(nn.Module):
 
     def forward(self, left: Tensor, right: Tensor, planes: Tensor) -> tuple[Tensor, Tensor]:
         """Each view is (batch, H, W, C). Both views of a pair form one list of tokens."""
-        x = torch.stack([left, right], 1)
+        views = torch.stack([left, right], 1).flatten(0, 1)
 
         def tokens(conv: nn.Conv2d) -> Tensor:
-            return convolve(conv, x.flatten(0, 1)).reshape(len(x), -1, conv.out_channels)
+            return convolve(conv, views).reshape(len(left), -1, conv.out_channels)
 
-        match = tokens(self.match)
+        match, value, scoring = tokens(self.match), tokens(self.value), tokens(self.scoring)
         # A key's learned scores, one for each position a query may have in its chunk, depend on that key alone.
-        learned = self.score_out(self.score_in(tokens(self.scoring)).relu())
-        attended = self.attend(match, tokens(self.value), learned, self.places(match.detach(), planes))
-        new_left, new_right = (x + attended.reshape(x.shape)).unbind(1)
-        return new_left, new_right
+        learned = self.by_rows(lambda: self.score_out(self.score_in(scoring).relu()))
+        attended = self.attend(match, value, learned, self.places(match.detach(), planes))
+        for_left, for_right = attended.reshape(len(left), 2, *left.shape[1:]).unbind(1)
+        return left + for_left, right + for_right
 
-    def places(self, match: Tensor, planes: Tensor) -> list[Tensor]:
-        """For each round, (batch, tokens): where each token stands once sorted by its bucket."""
+    def places(self, match: Tensor, planes: Tensor) -> Tensor:
+        """(rounds, batch, tokens): where each token stands once sorted by its bucket."""
         buckets = max(1, min((match.shape[1] // self.chunk + 1) // 2 * 2, MAX_BUCKETS))
-        return [stable_places((match @ round_planes[:, :buckets]).argmax(-1), buckets) for round_planes in planes]
+        used = [round_planes[:, :buckets] for round_planes in planes]
+        hashes = self.by_rows(lambda: [(match @ round_planes).argmax(-1) for round_planes in used])
+        return self.sort(torch.cat(hashes), buckets).unflatten(0, (len(planes), -1))
 
-    def attend(self, match: Tensor, value: Tensor, learned: Tensor, places: list[Tensor]) -> Tensor:
+    def attend(self, match: Tensor, value: Tensor, learned: Tensor, places: Tensor) -> Tensor:
         """Attention within each round's chunks, and the rounds blended by their softmax mass."""
-        batch, count, _ = match.shape
-        chunks = -(-count // self.chunk)
-        # The last chunk is filled by repeating the tail of the list, or the whole list if that is too short.
-        slots = torch.arange(chunks * self.chunk, device=match.device)
-        slots = torch.where(slots < count, slots, (slots - chunks * self.chunk) % count)
+        rounds, batch, count = places.shape
+        order = inverted(places.flatten(0, 1))
+        if spare := -count % self.chunk:  # the last chunk is filled by repeating the tail of the list
+            order = torch.cat([order, order.repeat(1, -(-spare // count))[:, -spare:]], 1)
         pair_index = torch.arange(batch, device=match.device)[:, None]
-        unit = unit_length(match)
+        queries = (order.unflatten(0, (rounds, batch)) + pair_index * count).unflatten(2, (-1, self.chunk))
+        keys = torch.cat([queries, queries.roll(1, 2), queries.roll(-1, 2)], 3)
+        unit = self.wide(_unit_length, match).to(match.dtype)
+        tables = [x.flatten(0, 1) for x in (match, unit, value, learned)]
 
-        outputs, masses = [], []
-        for place in places:
-            own = (inverted(place)[:, slots] + pair_index * count).reshape(batch, chunks, self.chunk)
-            near = torch.cat([own, own.roll(1, 1), own.roll(-1, 1)], 2).flatten(0, 1)
-            mixed, mass = chunk_attention(match, unit, value, learned, own.flatten(0, 1), near)
-            home = place + pair_index * len(slots)
-            outputs.append(_rows(mixed, home))
-            masses.append(_rows(mass, home))
-        shares = torch.stack(masses).softmax(0).to(value.dtype)
-        return sum((output * share for output, share in zip(outputs[1:], shares[1:], strict=True)), outputs[0] * shares[0])
+        in_chunks: list[tuple[Tensor, ...]] = []
+        for own, near in zip(queries, keys, strict=True):
+            if in_chunks:
+                own, near = _after(in_chunks[-1][0], own, near)
+            in_chunks.append(self.by_rows(partial(_chunk_attention, *tables, own, near)))
+        sums, shifts, totals = zip(*in_chunks, strict=True)
+        at_home = (torch.stack(part).flatten(2).gather(2, places) for part in (shifts, totals))
+        shares = self.wide(_shares, *at_home).to(value.dtype)[..., None]
+        homes = places + pair_index * order.shape[1]
+        each_round = [(part.flatten(0, 2), homes[index], shares[index]) for index, part in enumerate(sums)]
+        return self.by_rows(lambda: reduce(torch.add, (F.embedding(home, part) * share for part, home, share in each_round)))
 
 
-def chunk_attention(
+def _chunk_attention(
     match: Tensor, unit: Tensor, value: Tensor, learned: Tensor, queries: Tensor, keys: Tensor
-) -> tuple[Tensor, Tensor]:
-    """Each chunk's `queries` attend to its `keys` (both are token numbers). Returns values and log-sum-exp."""
-    scores = _rows(unit, keys) @ _rows(match, queries).mT + _rows(learned, keys)  # (chunks, keys, queries)
-    peak = scores.detach().amax(1, keepdim=True)
-    weights = (scores - peak).exp()
-    total = weights.sum(1, keepdim=True)
-    return (weights.mT @ _rows(value, keys)) / total.mT, (peak.float() + total.float().log()).mT
+) -> tuple[Tensor, Tensor, Tensor]:
+    """Each chunk's `queries` attend to its `keys`; both are row numbers in the four tables.
+
+    Returns the weighted sums of values, what was taken from each query's scores, and the sums of the weights.
+    """
+    # Keys by queries, so that the learned scores are whole rows of their table.
+    scores = F.embedding(keys, unit) @ F.embedding(queries, match).mT + F.embedding(keys, learned)
+    # With this shift the weights add up to at most 1, so no sum can overflow fp16.
+    shift = scores.detach().amax(2, keepdim=True) + math.log(keys.shape[-1])
+    weights = (scores - shift).exp()
+    total = weights.sum(2, keepdim=True)
+    return weights.mT @ F.embedding(keys, value), shift, total
 
 
-def unit_length(x: Tensor) -> Tensor:
-    wide = x.to(torch.promote_types(x.dtype, torch.float32))  # squares overflow fp16
-    return (wide / (wide * wide).sum(-1, keepdim=True).clamp(min=KEY_EPSILON**2).sqrt()).to(x.dtype)
+def _after(earlier: Tensor, *numbers: Tensor) -> list[Tensor]:
+    """The same numbers, made to depend on `earlier`. TensorRT would otherwise hold every round's scores at once."""
+    zero = (earlier.flatten()[:1].abs() < 0).long()
+    return [each + zero for each in numbers]
 
 
-def _rows(table: Tensor, numbers: Tensor) -> Tensor:
-    return table.flatten(0, 1).index_select(0, numbers.flatten()).unflatten(0, numbers.shape)
+def _shares(shifts: Tensor, totals: Tensor) -> Tensor:
+    """Each round's softmax, then a softmax of the rounds' log-sum-exps, is one softmax over all rounds' keys."""
+    scales = (shifts - shifts.detach().amax(0)).exp()
+    return scales / (scales * totals).sum(0)
+
+
+def _unit_length(x: Tensor) -> Tensor:
+    return x / (x * x).sum(-1, keepdim=True).clamp(min=KEY_EPSILON**2).sqrt()

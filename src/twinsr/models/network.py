@@ -3,9 +3,10 @@
 from dataclasses import asdict
 from typing import Any, ClassVar
 
-from torch import nn
+import torch
+from torch import Tensor, nn
 
-from twinsr.description import Description
+from twinsr.description import Description, Size
 
 
 class Network(nn.Module):
@@ -18,15 +19,23 @@ class Network(nn.Module):
     family: ClassVar[str]
     config_type: ClassVar[type]
     views: ClassVar[int]
-    any_size: ClassVar[bool] = False
-    """Whether one exported graph can take every frame size."""
+    local: ClassVar[bool] = False
+    """Whether nothing beyond `margin` affects a pixel. Then tiles are exact, and one graph takes every size."""
+    size_multiple = 1
 
     def __init__(self, config: Any) -> None:
         super().__init__()
         self.config = config
 
+    def forward(self, views: Tensor) -> Tensor:
+        return torch.stack(self.enlarge(list(views.unbind(1))), 1)
+
+    def enlarge(self, views: list[Tensor]) -> list[Tensor]:
+        """The same, with each view its own (batch, H, W, 3) tensor."""
+        raise NotImplementedError
+
     @property
-    def margin(self) -> int:
+    def margin(self) -> Size:
         """Input pixels of context that a tile needs on each side."""
         raise NotImplementedError
 
@@ -38,5 +47,14 @@ class Network(nn.Module):
         return sum(weight.numel() for weight in self.parameters())
 
     def describe(self, name: str, provenance: dict[str, Any] | None = None) -> Description:
-        config = asdict(self.config)
-        return Description(name, self.family, config, config["scale"], self.views, self.margin, provenance=provenance or {})
+        return Description(
+            name=name,
+            family=self.family,
+            config=asdict(self.config),
+            scale=self.config.scale,
+            views=self.views,
+            margin=self.margin,
+            local=self.local,
+            size_multiple=self.size_multiple,
+            provenance=provenance or {},
+        )

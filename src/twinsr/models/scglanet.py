@@ -3,14 +3,15 @@
 from dataclasses import dataclass
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
+from twinsr.description import Size
 from twinsr.errors import TwinsrError
-from twinsr.models.layers import bilinear_kernel, shuffle_pixels
+from twinsr.models.layers import DetailHead
 from twinsr.models.lsh_attention import LshAttention
-from twinsr.models.naf_block import NafBlock
+from twinsr.models.naf_block import NafBlock, Windows, pooling_windows
 from twinsr.models.network import Network
+from twinsr.models.regions import RowWise
 from twinsr.models.row_attention import RowAttention
 
 
@@ -48,16 +49,18 @@ class Block(nn.Module):
         super().__init__()
         self.naf = NafBlock(config.width)
         self.cross = RowAttention(config.width, config.temperature)
+        self.by_rows = RowWise()
 
-    def forward(self, left: Tensor, right: Tensor) -> tuple[Tensor, Tensor]:
-        return self.cross(self.naf(left), self.naf(right))
+    def forward(self, left: Tensor, right: Tensor, windows: Windows) -> tuple[Tensor, Tensor]:
+        normed = self.by_rows(lambda: [self.naf.spatial_norm(view) for view in (left, right)])
+        mixed_left, mixed_right = (self.naf.mix(view, windows) for view in normed)
+        return self.by_rows(lambda: self.cross(self.naf.finish(left, *mixed_left), self.naf.finish(right, *mixed_right)))
 
 
 class Scglanet(Network):
     family = "scglanet"
     config_type = ScglanetConfig
     views = 2
-    skip_kernel: Tensor
 
     def __init__(self, config: ScglanetConfig) -> None:
         super().__init__(config)
@@ -68,39 +71,32 @@ class Scglanet(Network):
         self.global_attention = nn.ModuleList(
             LshAttention(config.width, config.chunk, config.rounds) for _ in config.stages[1:]
         )
-        self.up = nn.Conv2d(config.width, 3 * config.scale**2, 3, padding=1)
-        self.register_buffer("skip_kernel", bilinear_kernel(config.scale), persistent=False)
+        self.up = DetailHead(config.width, config.scale, gain=1.0)
 
     @property
-    def margin(self) -> int:
-        return 8  # pooling and hashing reach the whole frame, but nearly all the effect is this close
+    def margin(self) -> Size:
+        return Size(24, 8)  # attention and pooling reach the whole frame, but nearly all their effect is this close
 
     def repeated_parts(self) -> list[nn.Module]:
         return [*self.blocks, *self.global_attention]
 
-    def forward(self, pair: Tensor) -> Tensor:
-        pictures = [view.permute(0, 3, 1, 2) for view in pair.unbind(1)]
+    def enlarge(self, views: list[Tensor]) -> list[Tensor]:
+        pictures = [view.permute(0, 3, 1, 2) for view in views]
         # Under autocast the features that blocks add to stay in full precision.
-        left, right = (self.intro(picture).permute(0, 2, 3, 1).to(pair.dtype) for picture in pictures)
-        blocks = iter(self.blocks)
+        left, right = (self.intro(picture).permute(0, 2, 3, 1).to(picture.dtype) for picture in pictures)
+        blocks, windows = iter(self.blocks), pooling_windows(left)
         for length, attention in zip(self.config.stages, [*self.global_attention, None], strict=True):
             for _ in range(length):
-                left, right = self._maybe_dropped(next(blocks), left, right)
+                left, right = self._maybe_dropped(next(blocks), left, right, windows)
             if isinstance(attention, LshAttention):
                 left, right = attention(left, right, attention.planes_for_call())
-        return torch.stack([self._enlarge(left, pictures[0]), self._enlarge(right, pictures[1])], 1)
+        return [self.up(x.permute(0, 3, 1, 2), picture) for x, picture in zip((left, right), pictures, strict=True)]
 
-    def _maybe_dropped(self, block: nn.Module, left: Tensor, right: Tensor) -> tuple[Tensor, Tensor]:
+    def _maybe_dropped(self, block: nn.Module, left: Tensor, right: Tensor, windows: Windows) -> tuple[Tensor, Tensor]:
         if not (self.training and self.block_drop):
-            return block(left, right)
+            return block(left, right, windows)
         if torch.rand(()) < self.block_drop:
             return left, right
-        new_left, new_right = block(left, right)
+        new_left, new_right = block(left, right, windows)
         boost = 1 / (1 - self.block_drop)
         return left.lerp(new_left, boost), right.lerp(new_right, boost)
-
-    def _enlarge(self, features: Tensor, picture: Tensor) -> Tensor:
-        detail = self.up(features.permute(0, 3, 1, 2))
-        with torch.autocast(picture.device.type, enabled=False):  # bf16 would round the picture itself
-            smooth = F.conv2d(F.pad(picture, (1, 1, 1, 1), mode="replicate"), self.skip_kernel)
-        return shuffle_pixels((detail + smooth).permute(0, 2, 3, 1), self.config.scale)

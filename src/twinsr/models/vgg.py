@@ -18,7 +18,7 @@ class Vgg(nn.Module):
     def __init__(self, path: Path | None = None, stages: int = len(_STAGES)) -> None:
         """`path` is a .safetensors or .pth file with torchvision's names; by default it comes from Hugging Face."""
         super().__init__()
-        path = path or _download()
+        path = path or download()
         try:
             weights = _read(path)
             self.stages = nn.ModuleList(
@@ -37,7 +37,7 @@ class Vgg(nn.Module):
         return features
 
 
-def _download() -> Path:
+def download() -> Path:
     hub = require("huggingface_hub", "train", "downloading VGG-16")
     try:
         return Path(hub.hf_hub_download(HUB_NAME, "model.safetensors"))

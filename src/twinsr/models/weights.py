@@ -11,11 +11,12 @@ from safetensors.torch import load_file, save
 from twinsr.description import METADATA_KEY, Description
 from twinsr.errors import TwinsrError, first_line
 from twinsr.files import written_aside
+from twinsr.models.edge import Edge
 from twinsr.models.network import Network
 from twinsr.models.published import from_published
 from twinsr.models.scglanet import Scglanet
 
-FAMILIES: tuple[type[Network], ...] = (Scglanet,)
+FAMILIES: tuple[type[Network], ...] = (Scglanet, Edge)
 
 
 def build_network(config: Any) -> Network:

@@ -1,0 +1,107 @@
+"""From a network to its float ONNX graph."""
+
+import ast
+import gc
+import logging
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+
+import onnxscript.optimizer
+import torch
+from onnx import ModelProto
+from onnx_ir.passes import common as passes
+from onnxscript import ir
+from torch import Tensor, nn
+
+from twinsr.description import Description, Size
+from twinsr.models.network import Network
+from twinsr.models.regions import FullPrecision, RowWise
+from twinsr.runtime.graphs.graph import FULL_PRECISION, ROW_WISE, describe
+
+OPSET, IR_VERSION = 19, 9  # what TensorRT 10.3 and ONNX Runtime 1.20 both read
+_MARKS = {RowWise.__name__: ROW_WISE, FullPrecision.__name__: FULL_PRECISION}
+_EXAMPLE = Size(96, 40)
+_LARGEST_FOLDED = 1 << 15  # elements: arithmetic on weights folds, but tables of token numbers would bloat the file
+
+
+class _Frames(nn.Module):
+    """One HxWx3 tensor for each view, since a camera's views are separate buffers."""
+
+    def __init__(self, network: Network) -> None:
+        super().__init__()
+        self.network = network
+
+    def forward(self, *views: Tensor) -> tuple[Tensor, ...]:
+        return tuple(view[0] for view in self.network.enlarge([view[None] for view in views]))
+
+
+def trace(network: Network, description: Description, size: Size | None) -> ModelProto:
+    """With no `size`, the graph takes any, which the network must allow."""
+    example = size or _EXAMPLE
+    views = tuple(torch.zeros(example.height, example.width, 3) for _ in description.inputs)
+    free = dict.fromkeys((0, 1), torch.export.Dim.DYNAMIC)
+    logging.getLogger("torch.onnx").setLevel(logging.ERROR)  # it reports every torchvision operator that it lacks
+    with warnings.catch_warnings(), torch.no_grad(), _collector_paused():
+        warnings.simplefilter("ignore")
+        program = torch.onnx.export(
+            _Frames(network).eval(),
+            views,
+            input_names=description.inputs,
+            output_names=description.outputs,
+            opset_version=OPSET,
+            dynamic_shapes=None if size else (tuple(free for _ in views),),
+            dynamo=True,
+            optimize=False,
+            verbose=False,
+        )
+    assert program is not None
+    model = program.model
+    _simplify(model)
+    _name_nodes(model)
+    model.ir_version, model.producer_name = IR_VERSION, "twinsr"
+    return describe(ir.to_proto(model), replace(description, size=size))
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Tracing makes millions of lasting objects, which the collector would go through again and again."""
+    was_running = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_running:
+            gc.enable()
+
+
+def _simplify(model: ir.Model) -> None:
+    """The exporter's own optimiser, less its pattern rewriter, which takes half the time and finds nothing here."""
+    passes.InlinePass()(model)
+    onnxscript.optimizer.fold_constants(
+        model, onnx_shape_inference=True, input_size_limit=_LARGEST_FOLDED, output_size_limit=_LARGEST_FOLDED
+    )
+    for step in (
+        passes.RemoveUnusedNodesPass(),
+        passes.RemoveUnusedOpsetsPass(),
+        passes.LiftConstantsToInitializersPass(lift_all_constants=True, size_limit=0),
+        passes.DeduplicateHashedInitializersPass(),
+        passes.CommonSubexpressionEliminationPass(),
+        passes.NameFixPass(),
+    ):
+        step(model)
+
+
+def _name_nodes(model: ir.Model) -> None:
+    """Name each node by its marks and its module, and drop the rest of its metadata: it holds local paths."""
+    for index, node in enumerate(model.graph):
+        classes = node.metadata_props.get("pkg.torch.onnx.class_hierarchy", "")
+        scopes = ast.literal_eval(node.metadata_props.get("pkg.torch.onnx.name_scopes", "[]"))[:-1]
+        marks = "".join(mark for name, mark in _MARKS.items() if f".{name}'" in classes)
+        module = scopes[-1].removeprefix("network.") if scopes else ""
+        node.name = f"{marks}{module}{'/' * bool(module)}{node.op_type}_{index}"
+        for part in (node, *node.outputs):
+            part.metadata_props.clear()
+    for part in (model.graph, *model.graph.inputs, *model.graph.initializers.values()):
+        part.metadata_props.clear()

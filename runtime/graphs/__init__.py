@@ -1,0 +1,1 @@
+"""ONNX graphs, and the changes that a device can make to one without PyTorch."""

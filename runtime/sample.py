@@ -1,0 +1,38 @@
+"""A real stereo pair that is always at hand, for the demo and for checking one backend against another."""
+
+import cv2
+import numpy as np
+import skimage.data
+
+from twinsr.description import Description, Size
+from twinsr.errors import TwinsrError
+from twinsr.metrics import psnr
+
+LEAST_AGREEMENT = {"fp32": 48.0, "fp16": 42.0, "int8": 38.0}
+"""PSNR in dB between two runs of one model. Rounding flips a few LSH hashes, so they are never equal; a network
+reduced to its bilinear skip scores about 30."""
+
+
+def motorcycle() -> list[np.ndarray]:
+    """Middlebury's motorcycle (Scharstein and others), 741x500, from scikit-image."""
+    return list(skimage.data.stereo_motorcycle()[:2])
+
+
+def sample_views(description: Description, size: Size) -> list[np.ndarray]:
+    """The pair at `size`, as the described model takes it."""
+    views = [cv2.resize(view, size, interpolation=cv2.INTER_AREA) for view in motorcycle()[: description.views]]
+    return views if description.pixels == "uint8" else [view.astype(np.float32) / 255 for view in views]
+
+
+def check_agreement(outputs: list[np.ndarray], expected: list[np.ndarray], precision: str, what: str) -> float:
+    """The worse view's PSNR against `expected`. Too low is an error."""
+    peak = 255.0 if expected[0].dtype == np.uint8 else 1.0
+    finite = all(np.isfinite(output).all() for output in (*outputs, *expected))
+    agreement = min(psnr(a, b, peak) for a, b in zip(outputs, expected, strict=True)) if finite else 0.0
+    if agreement < LEAST_AGREEMENT[precision]:
+        fix = "report it, with the model" if precision == "fp32" else "use a higher precision"
+        raise TwinsrError(
+            f"{what} agree to only {agreement:.1f} dB, under the {LEAST_AGREEMENT[precision]:.0f} dB expected of "
+            f"{precision}, so nothing was kept: {fix}"
+        )
+    return agreement

@@ -1,0 +1,116 @@
+"""Running a network of one size on frames of any size, by padding and by tiles."""
+
+import math
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+from tqdm import tqdm
+
+from twinsr.progress import progress_hidden
+from twinsr.description import Description, Size
+from twinsr.images import size_of
+from twinsr.runtime.disparity import dominant_disparity
+
+Views = list[np.ndarray]
+
+_TILE_PIXELS = 320_000
+_WIDEST_LOCAL_TILE, _WIDEST_TILE = 2048, 1024
+
+
+class Span(NamedTuple):
+    """Along one axis: a tile begins at `start`, and supplies the pixels from `first` up to `last`."""
+
+    start: int
+    first: int
+    last: int
+
+
+def tile_for(frame: Size, description: Description) -> Size:
+    """For a model that takes any size: the whole frame if memory allows, or else the fewest equal tiles."""
+
+    def side(length: int, most: int, margin: int) -> int:
+        count = 1 if length <= most else math.ceil((length - 2 * margin) / max(most - 2 * margin, most // 2))
+        shared = math.ceil((length + 2 * margin * (count - 1)) / count)
+        return _rounded_up(shared + (description.size_multiple - 1) * (count > 1), description.size_multiple)
+
+    width = side(frame.width, _WIDEST_LOCAL_TILE if description.local else _WIDEST_TILE, description.margin.width)
+    return Size(width, side(frame.height, _TILE_PIXELS // width, description.margin.height))
+
+
+def run_tiled(run: Callable[[Views], Views], views: Views, tile: Size, description: Description) -> Views:
+    """`run` maps HxWxC views of size `tile` to enlarged ones."""
+    frame, scale, multiple = size_of(views[0]), description.scale, description.size_multiple
+    if frame == tile:
+        return run(views)
+    margin = Size(*(min(wanted, side // 4) for wanted, side in zip(description.margin, tile, strict=True)))
+    outputs: Views = []
+    bands = spans(frame.height, tile.height, margin.height, multiple)
+    for rows in tqdm(bands, "rows of tiles", leave=False, delay=2, disable=progress_hidden()):
+        band = [view[rows.start : rows.start + tile.height] for view in views]
+        if description.local or len(views) == 1 or frame.width <= tile.width:
+            steps = [(span,) * len(views) for span in spans(frame.width, tile.width, margin.width, multiple)]
+        else:
+            steps = list(matched_spans(band[0], band[1], tile.width, margin.width))
+        for step in steps:
+            enlarged = run([_cut(view, columns.start, tile) for view, columns in zip(band, step, strict=True)])
+            if not outputs:
+                shape = (frame.height * scale, frame.width * scale, *enlarged[0].shape[2:])
+                outputs = [np.empty(shape, piece.dtype) for piece in enlarged]
+            for output, piece, columns in zip(outputs, enlarged, step, strict=True):
+                in_frame = tuple(slice(span.first * scale, span.last * scale) for span in (rows, columns))
+                in_tile = tuple(slice((s.first - s.start) * scale, (s.last - s.start) * scale) for s in (rows, columns))
+                output[in_frame] = piece[in_tile]
+    return outputs
+
+
+def spans(length: int, tile: int, margin: int, multiple: int = 1) -> list[Span]:
+    """The fewest tiles that keep `margin` pixels between each supplied pixel and any cut edge."""
+    last_start = _rounded_up(length, multiple) - tile
+    if last_start <= 0:
+        return [Span(0, 0, length)]
+    stride = max((tile - 2 * margin) // multiple, 1)
+    gaps = math.ceil(last_start // multiple / stride)
+    starts = [last_start // multiple * index // gaps * multiple for index in range(gaps + 1)]
+    cuts = [0, *((before + tile + after) // 2 for before, after in zip(starts, starts[1:], strict=False)), length]
+    return [Span(start, cuts[index], cuts[index + 1]) for index, start in enumerate(starts)]
+
+
+def matched_spans(left: np.ndarray, right: np.ndarray, tile: int, margin: int) -> Iterator[tuple[Span, Span]]:
+    """Tiles across one band of a pair, each right tile placed on what its left tile shows.
+
+    Disparity on a large frame can exceed a tile's width. Each step starts from whichever view has got less far
+    through the scene, so both are covered without gaps.
+    """
+    width = left.shape[1]
+    done = [0, 0]
+
+    def inside(start: int) -> int:
+        return min(max(start, 0), width - tile)
+
+    while min(done) < width:
+        disparity = dominant_disparity(left, right, inside(done[0] - margin), tile)
+        unfinished = [reached + shift for reached, shift in zip(done, (0, disparity), strict=True) if reached < width]
+        start = min(unfinished) - margin
+        # At the frame's edge one view's tile stops, and the other goes on if that skips none of its own pixels.
+        left_start = min(max(start, inside(disparity)), max(done[0] - margin, 0))
+        right_start = min(max(start - disparity, inside(-disparity)), max(done[1] - margin, 0))
+        step = []
+        for view, view_start in enumerate((inside(left_start), inside(right_start))):
+            last = max(done[view], width if view_start + tile == width else view_start + tile - margin)
+            step.append(Span(view_start, done[view], last) if last > done[view] else Span(view_start, *[view_start] * 2))
+            done[view] = last
+        yield step[0], step[1]
+
+
+def _cut(band: np.ndarray, start: int, tile: Size) -> np.ndarray:
+    piece = band[:, start : start + tile.width]
+    missing = [(0, tile.height - piece.shape[0]), (0, tile.width - piece.shape[1])]
+    if not missing[0][1] and not missing[1][1]:
+        return piece
+    # Mirrored, because pooling and hashing see the padding too, and it should look like the picture.
+    return np.pad(piece, missing + [(0, 0)] * (piece.ndim - 2), "symmetric")
+
+
+def _rounded_up(value: int, multiple: int) -> int:
+    return -(-value // multiple) * multiple

@@ -1,0 +1,35 @@
+"""The `twinsr` command. Only the subcommand that is asked for gets imported."""
+
+import importlib
+import sys
+
+from twinsr.console import command_line, table
+from twinsr.errors import TwinsrError
+
+COMMANDS = {
+    "demo": ("twinsr.commands.demo", "upscale a real pair, and compare it with bicubic"),
+    "stereo": ("twinsr.commands.stereo", "upscale a stereo pair"),
+    "eval": ("twinsr.commands.evaluate", "score a model on a data set, beside bicubic"),
+    "bench": ("twinsr.commands.bench", "measure latency and memory, or profile each layer"),
+    "models": ("twinsr.commands.models", "list the shipped models, or describe one"),
+    "doctor": ("twinsr.commands.doctor", "check this machine: versions, build, parity and latency"),
+    "train": ("twinsr.train.run", "train a network (train/run.py)"),
+    "average": ("twinsr.train.average", "average the weights of several checkpoints"),
+    "to-onnx": ("twinsr.export.to_onnx", "export a model to ONNX (export/to_onnx.py)"),
+    "to-trt": ("twinsr.export.to_trt", "build a TensorRT engine (export/to_trt.py)"),
+    "calibrate": ("twinsr.calibration.run", "calibrate a model for INT8 (calibration/run.py)"),
+}
+
+
+def main(arguments: list[str] | None = None) -> None:
+    name, *rest = (sys.argv[1:] if arguments is None else arguments) or ["--help"]
+    with command_line():
+        if name in ("-h", "--help"):
+            listing = table([(f"  {command}", summary) for command, (_, summary) in COMMANDS.items()])
+            print(f"usage: twinsr COMMAND [--help]\n\n{listing}")
+        elif name == "--version":
+            print("twinsr", importlib.import_module("importlib.metadata").version("twinsr"))
+        elif name in COMMANDS:
+            importlib.import_module(COMMANDS[name][0]).main(rest)
+        else:
+            raise TwinsrError(f"no command '{name}': choose from {', '.join(COMMANDS)}")

@@ -1,0 +1,190 @@
+"""Whole runs. Those about ranks and kills use real processes."""
+
+import json
+import os
+import signal
+import socket
+import subprocess
+import sys
+import time
+
+import pytest
+import torch
+from helpers import LITE, ROOT, python, refusal, twinsr
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+from twinsr.models.weights import load_weights
+from twinsr.train import loop, objective
+from twinsr.train.run_folder import RunFolder
+
+SCRIPT = str(ROOT / "train/run.py")
+ONE_THREAD = {**os.environ, "OMP_NUM_THREADS": "1"}
+
+
+@pytest.fixture
+def plain(pairs_folder, tiny_weights):
+    """The paper's recipe, with stochastic depth and clipping, on a tiny network."""
+    common = ["--start", tiny_weights, "--data", pairs_folder, "--patch", "16x8", "--device", "cpu"]
+    return ["track1-mse", *common, "--batch", 3, "--learning-rate", 1e-3, "--block-drop", 0.3, "--ema", 0.9]
+
+
+@pytest.fixture
+def gan(plain, vgg_file):
+    return ["track2", *plain[1:], "--patch", "8x8", "--vgg", vgg_file]
+
+
+def launch(*arguments, before=()):
+    command = [sys.executable, *before, SCRIPT, *arguments]
+    return subprocess.Popen(list(map(str, command)), env=ONE_THREAD, stderr=subprocess.PIPE, text=True)
+
+
+def torchrun(*options):
+    return ("-m", "torch.distributed.run", *options)
+
+
+def finish(*processes):
+    for process in processes:
+        errors = process.communicate(timeout=300)[1]
+        assert process.returncode == 0, errors[-3000:]
+
+
+def learned(folder):
+    state = RunFolder(folder).load()["learner"]
+    parts = [part for part in ("network", "average", "discriminator") if part in state]
+    return {f"{part}.{key}": value for part in parts for key, value in state[part].items()}
+
+
+def assert_same_update(first, second, start):
+    """The difference between two runs is rounding, beside how far either moved."""
+    first, second = learned(first), learned(second)
+    origin = {f"network.{key}": value for key, value in load_weights(start)[0].state_dict().items()}
+    moved = torch.cat([(first[key] - value).flatten() for key, value in origin.items()]).norm()
+    assert torch.cat([(first[key] - second[key]).flatten() for key in origin]).norm() < 0.01 * moved
+    apart = torch.cat([(first[key] - second[key]).flatten() for key in first])
+    assert apart.abs().mean() < 1e-5
+
+
+def wait_for(path, process):
+    while not path.exists():
+        assert process.poll() is None, process.stderr.read()
+        time.sleep(0.01)
+
+
+@pytest.mark.parametrize("recipe", ["plain", "gan"])
+def test_two_ranks_equal_one_at_the_same_batch(recipe, request, tiny_weights, tmp_path):
+    arguments = [*request.getfixturevalue(recipe), "--steps", 4]
+    two = launch(*arguments, "--out", tmp_path / "two", "--micro-batch", 1, before=torchrun("--standalone", "--nproc-per-node=2"))
+    twinsr("train", *arguments, "--out", tmp_path / "one")
+    finish(two)
+    assert_same_update(tmp_path / "one", tmp_path / "two", tiny_weights)
+    scores = [RunFolder(tmp_path / run).load()["progress"]["psnr"] for run in ("one", "two")]
+    assert scores[0] == pytest.approx(scores[1], abs=0.02)
+
+
+def test_two_nodes_with_no_shared_disk_resume_and_finish(plain, tiny_weights, tmp_path):
+    arguments = [*plain, "--steps", 4]
+    twinsr("train", *arguments, "--out", tmp_path / "one")
+    twinsr("train", *arguments, "--out", tmp_path / "node0", "--minutes", 1e-9)
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        place = ["--nnodes=2", "--nproc-per-node=1", "--master-addr=127.0.0.1", f"--master-port={free.getsockname()[1]}"]
+    finish(*[launch(*arguments, "--out", tmp_path / f"node{n}", before=torchrun(*place, f"--node-rank={n}")) for n in (0, 1)])
+    assert_same_update(tmp_path / "one", tmp_path / "node0", tiny_weights)
+
+
+@pytest.mark.parametrize(("recipe", "steps"), [("plain", 30), ("gan", 6)])
+def test_killed_and_resumed_equals_unbroken(recipe, steps, request, tmp_path):
+    arguments = [*request.getfixturevalue(recipe), "--steps", steps, "--save-every", 2]
+    unbroken, victim = (launch(*arguments, "--out", tmp_path / name) for name in ("whole", "cut"))
+    wait_for(tmp_path / "cut/checkpoint.pt", victim)
+    victim.kill()
+    victim.communicate()
+    assert RunFolder(tmp_path / "cut").load()["learner"]["step"] < steps
+    finish(launch(*arguments, "--out", tmp_path / "cut"), unbroken)
+    torch.testing.assert_close(learned(tmp_path / "cut"), learned(tmp_path / "whole"), rtol=0, atol=0)
+
+
+def test_sigterm_saves_first_and_a_live_folder_is_locked(plain, tmp_path, capsys):
+    arguments = [*plain, "--steps", 100_000, "--validate-every", 2, "--workers", 1, "--out", tmp_path]
+    process = launch(*arguments)
+    try:
+        wait_for(tmp_path / "best.safetensors", process)
+        assert "another run is writing" in refusal(capsys, "train", *arguments)
+        assert not (tmp_path / "checkpoint.pt").exists()
+    finally:
+        process.send_signal(signal.SIGTERM)
+    finish(process)
+    assert RunFolder(tmp_path).load()["learner"]["step"] >= 2
+
+
+@pytest.mark.parametrize("option", [["--micro-batch", 2], ["--recompute"], ["--workers", 1], ["--compile"]], ids=str)
+def test_how_a_run_is_carried_out_does_not_change_it(option, plain, tiny_weights, tmp_path):
+    twinsr("train", *plain, "--steps", 3, "--out", tmp_path / "a")
+    twinsr("train", *plain, "--steps", 3, "--out", tmp_path / "b", *option)
+    assert_same_update(tmp_path / "a", tmp_path / "b", tiny_weights)
+
+
+@pytest.mark.parametrize("precision", ["bf16", "fp16"])
+def test_mixed_precision_moves_the_weights_and_keeps_them_finite(precision, plain, tiny_weights, tmp_path):
+    twinsr("train", *plain, "--steps", 6, "--out", tmp_path, "--precision", precision)
+    trained, start = (load_weights(path)[0] for path in (tmp_path / "model.safetensors", tiny_weights))
+    assert 0 < (trained.up.weight - start.up.weight).abs().max() < 0.01
+
+
+def test_a_loss_that_is_not_finite_never_replaces_a_good_checkpoint(plain, tmp_path, monkeypatch, capsys):
+    arguments = ["train", *plain, "--steps", 10, "--save-every", 1, "--out", tmp_path]
+    twinsr(*arguments, "--minutes", 1e-9)
+    good = (tmp_path / "checkpoint.pt").read_bytes()
+    monkeypatch.setattr(objective.F, "mse_loss", lambda output, truth: output.mean() * torch.nan)
+    monkeypatch.setattr(loop, "MOST_SKIPPED_STEPS", 3)
+    assert "not been finite since step 2" in refusal(capsys, *arguments)
+    assert (tmp_path / "checkpoint.pt").read_bytes() == good
+
+
+def test_a_folder_is_never_overwritten_by_accident(plain, tmp_path, capsys):
+    arguments = ["train", *plain, "--steps", 2, "--out", tmp_path / "run"]
+    twinsr(*arguments)
+    weights = (tmp_path / "run/model.safetensors").read_bytes()
+    assert "learning_rate was 0.001, now 0.5" in refusal(capsys, *arguments, "--learning-rate", 0.5)
+    assert "not a run's folder" in refusal(capsys, *arguments, "--out", tmp_path)
+    twinsr(*arguments)
+    assert (tmp_path / "run/model.safetensors").read_bytes() == weights
+    assert not list((tmp_path / "run/cache").iterdir())
+
+
+def test_the_default_run_beats_bicubic_and_leaves_curves(tmp_path):
+    python(SCRIPT, "--steps", 150, "--generated-scenes", 6, cwd=tmp_path)
+    progress = RunFolder(tmp_path / "runs/quick").load()["progress"]
+    assert progress["psnr"] > progress["bicubic_psnr"] + 0.1
+    tags = EventAccumulator(str(tmp_path / "runs/quick/curves")).Reload().Tags()
+    assert {"train/loss", "validation/psnr"} <= set(tags["scalars"]) and tags["images"]
+
+
+def test_fine_tuning_a_shipped_model_is_one_command(pairs_folder, tmp_path):
+    twinsr("train", "finetune", "--data", pairs_folder, "--patch", "24x12", "--steps", 2, "--out", tmp_path)
+    progress = RunFolder(tmp_path).load()["progress"]
+    assert progress["psnr"] > progress["bicubic_psnr"] + 1
+
+
+def test_the_papers_ablations_are_one_flag_each(pairs_folder, tmp_path):
+    small = ["--data", pairs_folder, "--patch", "8x8", "--steps", 1, "--batch", 1, "--width", 8, "--out", tmp_path]
+    twinsr("train", "track1", *small, "--temperature", 10, "--stages", 1, 1, 1)
+    network = load_weights(tmp_path / "model.safetensors")[0]
+    assert (network.config.temperature, len(network.global_attention)) == (10, 2)
+    assert json.loads((tmp_path / "settings.json").read_text())["clip"] == 0.01
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["track1"], "give --data"),
+        (["track2", "--data", "."], "give --start"),
+        (["nothing"], "no preset"),
+        (["--steps", 0], "at least 1"),
+        (["--data", "."], "expected left/NAME.png"),
+        (["distil", "--data", ".", "--teacher", LITE, "--scale", 2], "unlike the student"),
+    ],
+)
+def test_mistakes_are_refused_at_once(arguments, message, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    assert message in refusal(capsys, "train", *arguments)
+    assert not list(tmp_path.iterdir())
