@@ -1,1 +1,1 @@
-"""INT8 calibration."""
+"""INT8 calibration of models, and geometric calibration of stereo cameras."""

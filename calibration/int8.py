@@ -98,7 +98,9 @@ def calibrate(
     if not fits:
         raise TwinsrError(f"no layer of {description.name} fits in {budget_db} dB: raise --budget, or use fp16")
 
-    report = Report([scene.name for scene in scenes], budget_db, float_psnr, int8_psnr, layers, costs, candidates[:fits])
+    report = Report(
+        [scene.name for scene in scenes], budget_db, float_psnr, int8_psnr, layers, costs, candidates[:fits]
+    )
     result = quantised_graph(with_pixels(graph, "uint8"), report.chosen, ranges)
     record = {"pairs": len(scenes), "loss_db": round(float_psnr - int8_psnr, 4), "share": round(report.int8_share, 3)}
     describe(result, replace(description_of(result), provenance={**description.provenance, "int8": record}))

@@ -23,7 +23,9 @@ def quantised_graph(graph: ModelProto, layers: Iterable[Layer], ranges: Mapping[
         # Scales that fp16 holds exactly keep their meaning when the rest of the graph is narrowed.
         scale = np.maximum(reach / LEVELS, _SMALLEST_SCALE).astype(np.float16).astype(np.float32)
         operands = [f"{scope}/scale", f"{scope}/zero"]
-        body.initializer.extend(map(numpy_helper.from_array, (np.asarray(scale), np.zeros_like(scale, np.int8)), operands))
+        body.initializer.extend(
+            map(numpy_helper.from_array, (np.asarray(scale), np.zeros_like(scale, np.int8)), operands)
+        )
         return [
             helper.make_node("QuantizeLinear", [source, *operands], [f"{scope}/q"], f"{scope}_Q", **axis),
             helper.make_node("DequantizeLinear", [f"{scope}/q", *operands], [f"{scope}/dq"], f"{scope}_DQ", **axis),
@@ -36,7 +38,9 @@ def quantised_graph(graph: ModelProto, layers: Iterable[Layer], ranges: Mapping[
             # Each use has pairs of its own, so that TensorRT can fuse them into it.
             weights = np.moveaxis(numpy_helper.to_array(constants[layer.weight]), layer.axis, 0)
             per_channel = np.abs(weights).reshape(len(weights), -1).max(1)
-            weight_nodes += pair(layer.weight, f"{node.name.removeprefix(ROW_WISE)}_weight", per_channel, axis=layer.axis)
+            weight_nodes += pair(
+                layer.weight, f"{node.name.removeprefix(ROW_WISE)}_weight", per_channel, axis=layer.axis
+            )
             nodes += pair(node.input[0], f"{node.name}_input", np.array(ranges[node.input[0]]))
             node.input[:2] = [nodes[-1].output[0], weight_nodes[-1].output[0]]
         nodes.append(node)

@@ -1,11 +1,15 @@
-"""Calibrate: python calibration/run.py int8 --model M --data DIR -o out.onnx."""
+"""Calibrate: python calibration/run.py int8 --model M --data DIR -o out.onnx, or rig --data DIR."""
 
+import math
 import sys
+from dataclasses import asdict
 from pathlib import Path
 
+from twinsr.calibration.chessboard import calibrate_rig
 from twinsr.calibration.int8 import DEFAULT_BUDGET_DB, DEFAULT_PAIRS, calibrate
-from twinsr.console import Output, command_line, run_subcommand
+from twinsr.console import Output, command_line, run_subcommand, table
 from twinsr.description import Size
+from twinsr.errors import TwinsrError
 from twinsr.export.exporter import graph_for
 from twinsr.files import check_output, refuse_overwriting, written_aside
 from twinsr.runtime.catalogue import DEFAULT_MODEL, model_path
@@ -42,8 +46,27 @@ def int8(
     print(report.summary(), output, report_path, sep="\n")
 
 
+def rig(data: Path, square: float | None = None, board: str | None = None, output: Output = Path("rig.json")) -> None:
+    """Calibrate a stereo camera from pairs of chessboard pictures, and report its error.
+
+    Args:
+        data: A folder of pairs, ten or more with the board at varied places and tilts.
+        square: The side of one square, in the unit that depth should have. Without it, depth is in squares.
+        board: Inner corners, such as 9x6. By default they are counted from the pictures.
+        output: The file to write, for --rig.
+    """
+    corners = Size.parse(board) if board else None
+    if (corners and min(corners) < 3) or not (square is None or 0 < square < math.inf):
+        raise TwinsrError("--board needs at least 3 inner corners each way, and --square must be positive")
+    check_output(output, ".json")
+    found, errors = calibrate_rig(data, corners, square or 1.0)
+    found.save(output, errors=asdict(errors))
+    baseline = f"{found.baseline:.5g}" + ("" if square else " squares (give --square for metric depth)")
+    print(table([*asdict(errors).items(), ("baseline", baseline)]), output, sep="\n")
+
+
 def main(arguments: list[str]) -> None:
-    run_subcommand({"int8": int8}, arguments)
+    run_subcommand({"int8": int8, "rig": rig}, arguments)
 
 
 if __name__ == "__main__":

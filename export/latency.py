@@ -36,4 +36,6 @@ def measure_latency(upscaler: Upscaler, size: Size, runs: int, warm_up: int) -> 
     timed, about = seconds[warm_up:], upscaler.description
     p50, p95, p99 = (1000 * np.percentile(timed, (50, 95, 99))).tolist()
     rate = runs / sum(timed)
-    return Latency(about.name, upscaler.backend, about.precision, str(size), runs, p50, p95, p99, rate, peak_megabytes())
+    return Latency(
+        about.name, upscaler.backend, about.precision, str(size), runs, p50, p95, p99, rate, peak_megabytes()
+    )

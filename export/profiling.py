@@ -74,7 +74,9 @@ def _on_tensorrt(model: str, gpu: Gpu, size: Size, runs: int) -> tuple[str, floa
     from polygraphy.backend.trt import EngineFromBytes, TrtRunner
 
     options = BuildOptions(timing_cache=default_timing_cache())
-    engine = read_engine(path) if is_engine(path) else build_engine(at_size(graph_for(model, size), size), gpu, options)[0]
+    engine = (
+        read_engine(path) if is_engine(path) else build_engine(at_size(graph_for(model, size), size), gpu, options)[0]
+    )
     totals: Counter = Counter()
 
     class Profiler(trt.IProfiler):  # type: ignore[name-defined]

@@ -56,7 +56,9 @@ def multiplications(kernel: Kernel) -> int:
     if kernel.is_fused_attention:
         return 2 * made * kernel.inputs[1].shape[-1]
     if kernel.kind == "correlation" or "Corr" in kernel.name:
-        weights = max((operand.shape for operand in kernel.constants if len(operand.shape) >= 4), key=math.prod, default=())
+        weights = max(
+            (operand.shape for operand in kernel.constants if len(operand.shape) >= 4), key=math.prod, default=()
+        )
         return made * math.prod(weights[-3:])
     if kernel.kind == "gemm" or "Fc" in kernel.name:
         # The summed side is the input's last, unless a constant stands on the left and the last side passes through.

@@ -1,6 +1,20 @@
 """What a camera app embeds. Importing it does not import PyTorch."""
 
+from typing import TYPE_CHECKING, Any
+
 from twinsr.errors import TwinsrError
 from twinsr.runtime.stereo import StereoUpscaler
+from twinsr.runtime.stream import Stream
 
-__all__ = ["StereoUpscaler", "TwinsrError"]
+if TYPE_CHECKING:
+    from twinsr.runtime.dual_lens.rig import DualLensUpscaler
+
+__all__ = ["DualLensUpscaler", "StereoUpscaler", "Stream", "TwinsrError"]
+
+
+def __getattr__(name: str) -> Any:
+    if name != "DualLensUpscaler":  # it brings in SciPy, which a stereo app should not wait for
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    from twinsr.runtime.dual_lens.rig import DualLensUpscaler
+
+    return DualLensUpscaler

@@ -3,6 +3,8 @@
 import cv2
 import numpy as np
 
+from twinsr.runtime.frames import green_levels
+
 _LEAST_CORRELATION = 0.4
 _ROWS_COMPARED = 24
 
@@ -10,12 +12,12 @@ _ROWS_COMPARED = 24
 def dominant_disparity(left: np.ndarray, right: np.ndarray, start: int, width: int) -> int:
     """How far to the left `left[:, start : start + width]` lies in `right`; 0 where nothing matches.
 
-    Both are the same rows of HxWx3 views. The answer is good to a few pixels.
+    Both are the same rows of two views. The answer is good to a few pixels.
     """
     step = max(1, min(len(left) // _ROWS_COMPARED, width // 16))
 
     def small(view: np.ndarray) -> np.ndarray:
-        green = view[: len(view) // step * step, : view.shape[1] // step * step, 1].astype(np.float32)
+        green = green_levels(view[: len(view) // step * step, : view.shape[1] // step * step])
         return cv2.resize(green, None, fx=1 / step, fy=1 / step, interpolation=cv2.INTER_AREA)
 
     piece = small(left[:, start : start + width])

@@ -1,4 +1,4 @@
-"""A real stereo pair that is always at hand, for the demo and for checking one backend against another."""
+"""Real pictures that are always at hand: for the demo, for training, and to check one backend against another."""
 
 import cv2
 import numpy as np
@@ -6,8 +6,10 @@ import skimage.data
 
 from twinsr.description import Description, Size
 from twinsr.errors import TwinsrError
+from twinsr.images import colour_of
 from twinsr.metrics import psnr
 
+_PHOTOGRAPHS = ("astronaut", "coffee", "chelsea", "rocket", "camera", "brick", "grass", "gravel")
 LEAST_AGREEMENT = {"fp32": 48.0, "fp16": 42.0, "int8": 38.0}
 """PSNR in dB between two runs of one model. Rounding flips a few LSH hashes, so they are never equal; a network
 reduced to its bilinear skip scores about 30."""
@@ -16,6 +18,11 @@ reduced to its bilinear skip scores about 30."""
 def motorcycle() -> list[np.ndarray]:
     """Middlebury's motorcycle (Scharstein and others), 741x500, from scikit-image."""
     return list(skimage.data.stereo_motorcycle()[:2])
+
+
+def photographs() -> list[np.ndarray]:
+    """scikit-image's public-domain and CC0 photographs, as RGB."""
+    return [colour_of(getattr(skimage.data, name)()) for name in _PHOTOGRAPHS]
 
 
 def sample_views(description: Description, size: Size) -> list[np.ndarray]:

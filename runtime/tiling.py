@@ -2,14 +2,15 @@
 
 import math
 from collections.abc import Callable, Iterator
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 from tqdm import tqdm
 
-from twinsr.progress import progress_hidden
 from twinsr.description import Description, Size
 from twinsr.images import size_of
+from twinsr.progress import progress_hidden
 from twinsr.runtime.disparity import dominant_disparity
 
 Views = list[np.ndarray]
@@ -72,7 +73,7 @@ def spans(length: int, tile: int, margin: int, multiple: int = 1) -> list[Span]:
     stride = max((tile - 2 * margin) // multiple, 1)
     gaps = math.ceil(last_start // multiple / stride)
     starts = [last_start // multiple * index // gaps * multiple for index in range(gaps + 1)]
-    cuts = [0, *((before + tile + after) // 2 for before, after in zip(starts, starts[1:], strict=False)), length]
+    cuts = [0, *((before + tile + after) // 2 for before, after in pairwise(starts)), length]
     return [Span(start, cuts[index], cuts[index + 1]) for index, start in enumerate(starts)]
 
 
@@ -89,7 +90,9 @@ def matched_spans(left: np.ndarray, right: np.ndarray, tile: int, margin: int) -
         return min(max(start, 0), width - tile)
 
     while min(done) < width:
+        # Near an edge, most of a tile may be missing from the other view; then the other view's tile can tell.
         disparity = dominant_disparity(left, right, inside(done[0] - margin), tile)
+        disparity = disparity or -dominant_disparity(right, left, inside(done[1] - margin), tile)
         unfinished = [reached + shift for reached, shift in zip(done, (0, disparity), strict=True) if reached < width]
         start = min(unfinished) - margin
         # At the frame's edge one view's tile stops, and the other goes on if that skips none of its own pixels.
@@ -98,7 +101,9 @@ def matched_spans(left: np.ndarray, right: np.ndarray, tile: int, margin: int) -
         step = []
         for view, view_start in enumerate((inside(left_start), inside(right_start))):
             last = max(done[view], width if view_start + tile == width else view_start + tile - margin)
-            step.append(Span(view_start, done[view], last) if last > done[view] else Span(view_start, *[view_start] * 2))
+            step.append(
+                Span(view_start, done[view], last) if last > done[view] else Span(view_start, *[view_start] * 2)
+            )
             done[view] = last
         yield step[0], step[1]
 

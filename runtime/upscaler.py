@@ -14,7 +14,9 @@ from twinsr.images import size_of
 from twinsr.runtime.backends.backend import Backend
 from twinsr.runtime.backends.choice import BackendName, open_backend
 from twinsr.runtime.backends.ensemble import Ensemble
-from twinsr.runtime.frames import checked_frames, from_network, to_network
+from twinsr.runtime.colour_formats import Colour, FrameFormat
+from twinsr.runtime.frames import checked_frames, delivered, from_network, to_network
+from twinsr.runtime.low_frequencies import keep_low_frequencies
 from twinsr.runtime.tiling import run_tiled, tile_for
 
 log = logging.getLogger(__name__)
@@ -35,6 +37,8 @@ class Upscaler:
         half: bool | None = None,
         tile: Size | str | None = None,
         self_ensemble: bool = False,
+        colour: Colour = "rgb",
+        bits: int | None = None,
     ) -> None:
         """
         Args:
@@ -44,10 +48,12 @@ class Upscaler:
             half: Compute in fp16. By default only the engines that are built here do.
             tile: WIDTHxHEIGHT of the pieces, for models that take any size. By default memory decides.
             self_ensemble: Average the paper's six flipped and recoloured passes.
+            colour: The frames' format, in and out: 'rgb', 'bgr', 'nv12' or 'yuyv'. Grey and alpha need no option.
+            bits: How many low bits of uint16 frames are in use, such as 10 or 12.
         """
         self._models = [model] if isinstance(model, (str, Path, Backend)) else list(model)
         self._options: dict[str, Any] = {"backend": backend, "device": device, "half": half}
-        self._self_ensemble = self_ensemble
+        self._self_ensemble, self._format = self_ensemble, FrameFormat(colour, bits)
         self._tile = Size.parse(str(tile) if isinstance(tile, str) else str(Size(*tile))) if tile else None
         self._lock = threading.Lock()
         self._main = self._open("uint8")
@@ -72,17 +78,12 @@ class Upscaler:
         if len(views) != self.description.views:
             raise TwinsrError(f"{self.description.name} takes {self.description.views} views: choose another model")
         if any(hasattr(view, "__cuda_array_interface__") for view in views):
-            return self._backend_for("uint8").run_on_device(list(views), out and list(out))
-        frames = checked_frames(list(views))
-        backend = self._backend_for("uint8" if all(frame.dtype == np.uint8 for frame in frames) else "float32")
-        wanted = self._tile or tile_for(size_of(frames[0]), backend.description)
-        tile = backend.prepare(wanted)
-
-        def run(pieces: list[np.ndarray]) -> list[np.ndarray]:
-            enlarged = backend.run([to_network(piece, backend.description.pixels) for piece in pieces])
-            return [from_network(rgb, piece) for rgb, piece in zip(enlarged, pieces, strict=True)]
-
-        return _delivered(run_tiled(run, frames, tile, backend.description), out)
+            if not self._takes_gpu_arrays():
+                raise TwinsrError(
+                    "GPU arrays go straight to the engine, so they must be rectified RGB: or pass NumPy arrays"
+                )
+            return self._backend_for("uint8").run_on_device(list(views), None if out is None else list(out))
+        return self._delivered(self._enlarged(self._decoded(views)), out)
 
     def close(self) -> None:
         with self._lock:
@@ -96,6 +97,28 @@ class Upscaler:
     def __exit__(self, *_: object) -> None:
         self.close()
 
+    def _takes_gpu_arrays(self) -> bool:
+        return self._format.is_plain
+
+    def _decoded(self, views: Sequence[Any]) -> list[np.ndarray]:
+        return checked_frames([self._format.decoded(view) for view in views])
+
+    def _enlarged(self, frames: list[np.ndarray]) -> list[np.ndarray]:
+        backend = self._backend_for("uint8" if all(frame.dtype == np.uint8 for frame in frames) else "float32")
+        tile = backend.prepare(self._tile or tile_for(size_of(frames[0]), backend.description))
+
+        def run(pieces: list[np.ndarray]) -> list[np.ndarray]:
+            enlarged = backend.run([to_network(piece, backend.description.pixels) for piece in pieces])
+            outputs = list(map(from_network, enlarged, pieces))
+            for output, piece in zip(outputs, pieces, strict=True):
+                keep_low_frequencies(output, piece)
+            return outputs
+
+        return run_tiled(run, frames, tile, backend.description)
+
+    def _delivered(self, frames: list[np.ndarray], out: Sequence[Any] | None) -> list[Any]:
+        return delivered([self._format.encoded(frame) for frame in frames], out)
+
     def _backend_for(self, pixels: Pixels) -> Backend:
         with self._lock:
             if not self._backends:
@@ -107,7 +130,9 @@ class Upscaler:
     def _open(self, pixels: Pixels) -> Backend:
         averaged = self._self_ensemble or len(self._models) != 1
         members = [
-            model if isinstance(model, Backend) else open_backend(model, "float32" if averaged else pixels, **self._options)
+            model
+            if isinstance(model, Backend)
+            else open_backend(model, "float32" if averaged else pixels, **self._options)
             for model in self._models
         ]
         return Ensemble(members, self._self_ensemble) if averaged else members[0]
@@ -118,15 +143,3 @@ class Upscaler:
             raise TwinsrError(f"this form of {name} runs only at {fixed}: export it at {self._tile}, or give no tile")
         if self._tile and any(side % multiple for side in self._tile):
             raise TwinsrError(f"{name} needs tile sides that are multiples of {multiple}: change {self._tile}")
-
-
-def _delivered(results: list[np.ndarray], out: Sequence[Any] | None) -> list[Any]:
-    if out is None:
-        return results
-    wanted = [(result.shape, result.dtype) for result in results]
-    given = [(array.shape, array.dtype) for array in out if isinstance(array, np.ndarray) and array.flags.writeable]
-    if given != wanted:
-        raise TwinsrError(f"`out` must be {len(results)} writable {results[0].dtype} arrays of shape {results[0].shape}")
-    for target, result in zip(out, results, strict=True):
-        np.copyto(target, result)
-    return list(out)

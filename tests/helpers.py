@@ -3,8 +3,10 @@
 import os
 import subprocess
 import sys
+from fractions import Fraction
 from pathlib import Path
 
+import av
 import cv2
 import numpy as np
 import pytest
@@ -19,6 +21,14 @@ ROOT = Path(__file__).parents[1]
 SHARED = Path(os.environ.get("TWINSR_SHARED", ROOT.parent / "shared"))
 LITE = "scglanet-lite-x4"
 TINY = ScglanetConfig(scale=2, width=16, stages=(1, 1), chunk=16, rounds=2)
+_NO_TORCH = """
+import sys
+class NoTorch:
+    def find_spec(name, *_):
+        if name == "torch":
+            raise ModuleNotFoundError("No module named 'torch'")
+sys.meta_path.insert(0, NoTorch)
+"""
 
 
 def shared(path):
@@ -71,4 +81,23 @@ def python(*arguments, **options):
 
 def without_torch(code):
     """Run `code` in a process where importing torch fails."""
-    return python("-c", f"import sys; sys.modules['torch'] = None\n{code}")
+    return python("-c", _NO_TORCH + code)
+
+
+def write_video(path, frames, times=None, audio=False, codec="libx264", pixel_format="yuv420p"):
+    """`times` are in milliseconds; by default 25 frames a second."""
+    with av.open(str(path), "w") as container:
+        video = container.add_stream(codec, 25, {"crf": "10"}, time_base=Fraction(1, 1000))
+        video.height, video.width, video.pix_fmt = *frames[0].shape[:2], pixel_format
+        video.codec_context.time_base = Fraction(1, 1000)
+        sound = container.add_stream("aac", 8000, layout="mono") if audio else None
+        for time, pixels in zip(times or range(0, 40 * len(frames), 40), frames, strict=True):
+            frame = av.VideoFrame.from_ndarray(np.ascontiguousarray(pixels), "rgb24")
+            frame.pts, frame.time_base = time, Fraction(1, 1000)
+            container.mux(video.encode(frame))
+        container.mux(video.encode(None))
+        if sound:
+            tone = av.AudioFrame.from_ndarray(np.sin(np.arange(4000, dtype=np.float32))[None], "fltp", "mono")
+            tone.sample_rate, tone.pts = 8000, 0
+            container.mux([*sound.encode(tone), *sound.encode(None)])
+    return path

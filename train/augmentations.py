@@ -8,6 +8,8 @@ from twinsr.description import Size
 from twinsr.optics import quantised
 from twinsr.runtime.disparity import dominant_disparity
 
+_ONE_VIEW_TWICE = 0.04  # users do pass that, and a network that never saw it does worse than with no second view
+
 
 def flipped_and_shuffled(samples: list[np.ndarray], random: Generator) -> list[np.ndarray]:
     """The paper's three, applied alike to each array: colour order, mirror with the views swapped, upside down."""
@@ -43,6 +45,8 @@ def varied_crop(views: np.ndarray, size: Size, random: Generator) -> np.ndarray:
         start = left - dominant_disparity(rows[0], rows[1], left, source.width) + round(kept)
         starts.append(min(max(start, 0), views.shape[2] - source.width))
     crops = [view[:, start : start + source.width] for view, start in zip(rows, starts, strict=True)]
+    if random.random() < _ONE_VIEW_TWICE:
+        crops = crops[:1] * len(crops)
     curve = _tone_curve(random)
     return np.stack([cv2.LUT(cv2.resize(crop, size, interpolation=cv2.INTER_AREA), curve) for crop in crops])
 

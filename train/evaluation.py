@@ -45,6 +45,9 @@ def evaluate_stereo(dataset: Path, upscale: StereoUpscaler | None, protocol: Pro
     if protocol.scale not in (None, scale) or scale not in (2, 3, 4):
         raise TwinsrError(f"cannot score at x{protocol.scale}: a model has its own scale, and bicubic takes 2, 3 or 4")
     scenes = find_scenes(dataset, scale)
+    if protocol.crops:
+        sources = [path for scene in scenes for path in (*scene.high, *(scene.low or ()))]
+        refuse_overwriting(sources, [protocol.crops / f"{scene.name}.png" for scene in scenes])
     distance = _lpips(protocol.vgg) if protocol.lpips else None
     scores = Scores(upscale.description.name if upscale else BICUBIC, scale)
     scores.notes = [_DISPARITY_NOTE] * protocol.disparity + [_SCORE_NOTE] * protocol.lpips
@@ -61,7 +64,6 @@ def evaluate_stereo(dataset: Path, upscale: StereoUpscaler | None, protocol: Pro
         scores.scenes[scene.name] = {name: _metrics(pair, truth, depth, distance) for name, pair in outputs.items()}
         if protocol.crops:
             target = protocol.crops / f"{scene.name}.png"
-            refuse_overwriting([path for each in scenes for path in (*each.high, *(each.low or ()))], [target])
             lefts = {scores.model if name == MODEL else name: pair[0] for name, pair in outputs.items()}
             write_pictures({target: Picture(zoomed_comparison({**lefts, "truth": truth[0]}))})
     return scores

@@ -132,17 +132,17 @@ class Learner:
 
 
 def _first_network(recipe: Recipe) -> Network:
-    if not recipe.start:
+    if not recipe.init:
         return build_network(recipe.network)
-    start = load_weights(weights_path(recipe.start))[0]
+    start = load_weights(weights_path(recipe.init))[0]
     if recipe.network is None:
         return start
     network = build_network(recipe.network)
     own = network.state_dict()
     fitting = {key: value for key, value in start.state_dict().items() if key in own and own[key].shape == value.shape}
     if 2 * len(fitting) < len(own):
-        raise TwinsrError(f"{recipe.start} has little in common with this preset's network: use the finetune preset")
-    log.info("took %d of %d tensors from %s", len(fitting), len(own), recipe.start)
+        raise TwinsrError(f"{recipe.init} has little in common with this preset's network: use the finetune preset")
+    log.info("took %d of %d tensors from %s", len(fitting), len(own), recipe.init)
     network.load_state_dict(fitting, strict=False)
     return network
 

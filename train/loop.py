@@ -14,10 +14,10 @@ from typing import Any
 import torch
 from tqdm import tqdm
 
-from twinsr.progress import progress_hidden
 from twinsr.errors import TwinsrError, require
 from twinsr.host import processor_name
 from twinsr.models.weights import save_weights
+from twinsr.progress import progress_hidden
 from twinsr.train import scenes
 from twinsr.train.learner import Learner
 from twinsr.train.loading import batches
@@ -64,7 +64,9 @@ def train(recipe: Recipe, name: str) -> Progress:
             run.progress = Progress(**state["progress"])
         if ranks.leads:
             tensorboard = require("torch.utils.tensorboard", "train", "training")
-            run.curves = stack.enter_context(tensorboard.SummaryWriter(folder.path / "curves", purge_step=learner.step + 1))
+            run.curves = stack.enter_context(
+                tensorboard.SummaryWriter(folder.path / "curves", purge_step=learner.step + 1)
+            )
             log.info(
                 "%s: %s parameters, %s on %d x %s, %d scenes, from step %d of %d",
                 *(name, f"{learner.network.parameter_count():,}", learner.precision, ranks.count, ranks.device.type),

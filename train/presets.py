@@ -4,6 +4,8 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from twinsr.models.edge import EdgeConfig
+from twinsr.models.lens import LensConfig
+from twinsr.models.rcan import RcanConfig
 from twinsr.models.scglanet import SIZES, ScglanetConfig
 from twinsr.runtime.catalogue import DEFAULT_MODEL
 from twinsr.train.recipe import Data, Execution, Losses, Optimisation, Recipe
@@ -67,40 +69,67 @@ def edge_x4() -> Recipe:
     )
 
 
+def lens_x2() -> Recipe:
+    """The shipped dual-lens backbone, which adaptation starts from: one view, under an unknown blur."""
+    return Recipe(
+        LensConfig(scale=2),
+        data=replace(_SHIPPED_DATA, patch="40x40", degradation="lens"),
+        losses=_PSNR_LOSS,
+        optimisation=replace(_MUON, steps=10_000, batch=6, learning_rate=2.5e-3),
+        execution=Execution(validate_every=2000, save_every=1000),
+    )
+
+
+def lens_x4() -> Recipe:
+    """The same at x4, from lens-x2."""
+    base = lens_x2()
+    return replace(
+        base, network=LensConfig(scale=4), init="lens-x2", optimisation=replace(base.optimisation, steps=4000)
+    )
+
+
+def rcan() -> Recipe:
+    """ZeDuSR's backbone on bicubic inputs, to start ZeDuSR* from."""
+    settings = Optimisation(steps=100_000, batch=16, learning_rate=2e-4, betas=(0.9, 0.999), clip=None)
+    return Recipe(RcanConfig(), data=Data(patch="48x48"), optimisation=settings)
+
+
 def track1() -> Recipe:
     """The paper's fidelity recipe, first part: L1."""
     return Recipe(SIZES["scglanet-l"], optimisation=Optimisation(block_drop=0.1), execution=_FP32)
 
 
 def track1_mse() -> Recipe:
-    """Its second part, from --start: MSE. The paper gives no length; 100,000 steps is our choice."""
+    """Its second part, from --init: MSE. The paper gives no length; 100,000 steps is our choice."""
     settings = Optimisation(steps=100_000, learning_rate=1e-5, block_drop=0.1)
     return Recipe(None, losses=_MSE, optimisation=settings, execution=_FP32)
 
 
 def track2() -> Recipe:
-    """SCGLAGAN, from --start: L1, LPIPS and an adversarial loss."""
+    """SCGLAGAN, from --init: L1, LPIPS and an adversarial loss."""
     return Recipe(
         None,
         data=Data(patch="76x24"),
         # The authors' LPIPS is a sum over three pairs, which is six times the mean.
         losses=Losses(l1=0.1, lpips=6.0, adversarial=0.1),
-        optimisation=Optimisation(learning_rate=1e-4, betas=(0.9, 0.99), schedule="constant", clip=None, block_drop=0.2),
+        optimisation=Optimisation(
+            learning_rate=1e-4, betas=(0.9, 0.99), schedule="constant", clip=None, block_drop=0.2
+        ),
         execution=_FP32,
     )
 
 
 def track3() -> Recipe:
-    """Blurred, noisy, compressed inputs, from --start. Add '--degradation given' for the challenge's own."""
+    """Blurred, noisy, compressed inputs, from --init. Add '--degradation given' for the challenge's own."""
     settings = Optimisation(learning_rate=2e-4, block_drop=0.1)
     return Recipe(None, data=Data(degradation="track3"), losses=_MSE, optimisation=settings, execution=_FP32)
 
 
 def finetune() -> Recipe:
-    """A shipped model, or --start, adapted to your own unlabelled pairs in a few minutes."""
+    """A shipped model, or --init, adapted to your own unlabelled pairs in a few minutes."""
     return Recipe(
         None,
-        start=DEFAULT_MODEL,
+        init=DEFAULT_MODEL,
         data=Data(patch="64x20", varied=True),
         losses=_PSNR_LOSS,
         optimisation=replace(_MUON, steps=1000, learning_rate=5e-4, weight_decay=0.0),
@@ -118,7 +147,8 @@ def distil() -> Recipe:
     )
 
 
+_FOR_USERS = (quick, finetune, distil, track1, track1_mse, track2, track3, rcan)
+_SHIPPED = (scglanet_lite_x4, edge_x4, lens_x2, lens_x4)
 PRESETS: dict[str, Callable[[], Recipe]] = {
-    preset.__name__.replace("_", "-"): preset
-    for preset in (quick, finetune, distil, track1, track1_mse, track2, track3, scglanet_lite_x4, edge_x4)
+    preset.__name__.replace("_", "-"): preset for preset in (*_FOR_USERS, *_SHIPPED)
 }

@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from datetime import timedelta
 from typing import TypeVar, cast
 
 import torch
@@ -53,7 +54,7 @@ class Ranks:
 
 
 @contextmanager
-def joined(device_name: str) -> Iterator[Ranks]:
+def joined(device_name: str, patience: timedelta = timedelta(minutes=30)) -> Iterator[Ranks]:
     """NCCL between GPUs, gloo between CPUs."""
     device = torch_device(device_name)
     if device.type == "cuda":
@@ -62,7 +63,7 @@ def joined(device_name: str) -> Iterator[Ranks]:
     if int(os.environ.get("WORLD_SIZE", 1)) == 1:
         yield Ranks(device)
         return
-    dist.init_process_group("nccl" if device.type == "cuda" else "gloo")
+    dist.init_process_group("nccl" if device.type == "cuda" else "gloo", timeout=patience)
     try:
         yield Ranks(device, dist.get_rank(), dist.get_world_size())
     finally:

@@ -96,7 +96,7 @@ class Execution:
 @dataclass(frozen=True)
 class Recipe(Generic[Config]):
     network: Config
-    start: str | None = None
+    init: str | None = None
     """Begin from this model: a shipped name, our weights or a published .pth."""
     data: Data = field(default_factory=Data)
     losses: Losses = field(default_factory=Losses)
@@ -107,7 +107,7 @@ class Recipe(Generic[Config]):
         """The settings that decide the result, flat and as JSON values. Paths are left out: folders move."""
         parts = (self.network, self.data, self.losses, self.optimisation)
         settings = {key: value for part in parts if part for key, value in asdict(part).items()}  # type: ignore[call-overload]
-        for key, model in (("start", self.start), ("teacher", self.losses.teacher)):
+        for key, model in (("init", self.init), ("teacher", self.losses.teacher)):
             settings[key] = model and Path(model).name
         for key in ("data", "validation", "vgg", "credit"):
             del settings[key]
@@ -120,7 +120,7 @@ class Recipe(Generic[Config]):
         weights = (losses.l1, losses.mse, losses.log_mse, losses.lpips, losses.adversarial, losses.distillation)
         faults = {
             "this preset trains on your pictures: give --data FOLDER": data.data is None and data.generated < 1,
-            "this preset continues from a trained model: give --start MODEL": not (self.network or self.start),
+            "this preset continues from a trained model: give --init MODEL": not (self.network or self.init),
             "distillation needs both --teacher MODEL and a --distillation weight": (
                 bool(losses.teacher) != bool(losses.distillation)
             ),

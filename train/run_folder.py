@@ -58,7 +58,7 @@ class RunFolder:
             state = torch.load(self.checkpoint, map_location="cpu", weights_only=True)
         except (OSError, EOFError, LookupError, RuntimeError, pickle.UnpicklingError) as error:
             raise TwinsrError(
-                f"{self.checkpoint} is damaged ({first_line(error)}): use --start {self.weights} and another --out"
+                f"{self.checkpoint} is damaged ({first_line(error)}): use --init {self.weights} and another --out"
             ) from error
         check_format(state["format_version"], CHECKPOINT_FORMAT, self.checkpoint)
         return state
@@ -76,6 +76,8 @@ class RunFolder:
             earlier = json.loads(self.settings.read_bytes())
         except ValueError as error:
             raise TwinsrError(f"{self.settings} is damaged ({error}): restore it, or choose another --out") from error
-        changes = [f"{key} was {was}, now {settings.get(key)}" for key, was in earlier.items() if was != settings.get(key)]
+        changes = [
+            f"{key} was {was}, now {settings.get(key)}" for key, was in earlier.items() if was != settings.get(key)
+        ]
         if changes:
             raise TwinsrError(f"{self.path} holds a different run ({'; '.join(changes[:3])}): choose another --out")

@@ -93,7 +93,9 @@ class Samples(Dataset[Sample]):
         truth = self._padded(scene)[:, BORDER:, BORDER:]
         return self._aligned_crops(low, truth, random_corner(low, self.patch, random), self.patch)
 
-    def _aligned_crops(self, low: np.ndarray, truth: np.ndarray, corner: tuple[int, int], size: Size) -> list[np.ndarray]:
+    def _aligned_crops(
+        self, low: np.ndarray, truth: np.ndarray, corner: tuple[int, int], size: Size
+    ) -> list[np.ndarray]:
         top, left = corner
         return [
             views[:, top * zoom : (top + size.height) * zoom, left * zoom : (left + size.width) * zoom]
@@ -113,9 +115,13 @@ class Samples(Dataset[Sample]):
         if size != other:
             raise TwinsrError(f"{scene.high[0]} is {size} but {scene.high[1]} is {other}: views must be one size")
         if any(side < wanted * self.scale for side, wanted in zip(size, self.patch, strict=True)):
-            raise TwinsrError(f"{scene.high[0]} is {size}, under {self.scale} times --patch {self.patch}: lower --patch")
+            raise TwinsrError(
+                f"{scene.high[0]} is {size}, under {self.scale} times --patch {self.patch}: lower --patch"
+            )
         if self.data.degradation == "given" and not scene.low:
-            raise TwinsrError(f"{scene.high[0]} has no given input under lr_x{self.scale}/: add it, or use --degradation")
+            raise TwinsrError(
+                f"{scene.high[0]} has no given input under lr_x{self.scale}/: add it, or use --degradation"
+            )
 
 
 def _split(data: Data, scale: int) -> tuple[list[Scene], list[Scene]]:

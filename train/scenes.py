@@ -1,18 +1,17 @@
-"""Generated stereo scenes: clusters of textured shapes on slanted planes, with true occlusion and sub-pixel disparity."""
+"""Generated stereo scenes: textured shapes on slanted planes, with true occlusion and sub-pixel disparity."""
 
 from collections.abc import Iterator
 from functools import cache
 
 import cv2
 import numpy as np
-import skimage.data
 from numpy.random import Generator
 
 from twinsr.description import Size
 from twinsr.optics import quantised
+from twinsr.runtime.sample import photographs
 
 CREDIT = "Generated scenes are textured with public-domain and CC0 photographs from scikit-image."
-_PHOTOGRAPHS = ("astronaut", "coffee", "chelsea", "rocket", "camera", "brick", "grass", "gravel")
 _TILE = 300
 _OVERSAMPLING = 2
 _FRACTION_BITS = 4
@@ -101,9 +100,8 @@ def _cluster(random: Generator, width: int, height: int) -> Iterator[list[np.nda
 def _atlas() -> np.ndarray:
     """The photographs side by side, each less its mean."""
     tiles = []
-    for name in _PHOTOGRAPHS:
-        photograph = np.atleast_3d(getattr(skimage.data, name)()) * np.ones(3, np.float32)
+    for photograph in photographs():
         side = min(photograph.shape[:2])
-        tile = cv2.resize(photograph[:side, :side], (_TILE, _TILE), interpolation=cv2.INTER_AREA)
+        tile = cv2.resize(photograph[:side, :side].astype(np.float32), (_TILE, _TILE), interpolation=cv2.INTER_AREA)
         tiles.append(tile - tile.mean((0, 1)))
     return np.vstack([np.hstack(tiles[::2]), np.hstack(tiles[1::2])])

@@ -16,7 +16,8 @@ Metrics = dict[str, float]
 @dataclass
 class Scores:
     model: str
-    scale: int
+    scale: int | None
+    """None where each scene has its own."""
     scenes: dict[str, dict[str, Metrics]] = field(default_factory=dict)
     """By scene, then by method."""
     notes: list[str] = field(default_factory=list)

@@ -5,7 +5,9 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-_KERNEL = re.compile(r"^Name: (.+?), LayerType: (\w+), Inputs: (.*?), (?:Constants: (.*?), )?Outputs: (.*)$", re.MULTILINE)
+_KERNEL = re.compile(
+    r"^Name: (.+?), LayerType: (\w+), Inputs: (.*?), (?:Constants: (.*?), )?Outputs: (.*)$", re.MULTILINE
+)
 _TENSOR = re.compile(r"Dimensions: \[([\d,]*)\].*?Datatype: (\w+)")
 _ACTIVATIONS = re.compile(r"Total Activation Memory: (\d+)")
 _BYTES = {"Half": 2, "BFloat16": 2, "Int8": 1, "UInt8": 1, "Bool": 1, "Int64": 8}

@@ -12,9 +12,9 @@ from typing import Any
 from onnx import ModelProto
 from tqdm import tqdm
 
-from twinsr.progress import progress_hidden
 from twinsr.errors import TwinsrError
 from twinsr.files import written_aside
+from twinsr.progress import progress_hidden
 from twinsr.runtime.backends import tensorrt_library
 from twinsr.runtime.backends.build_log import BuildLog
 from twinsr.runtime.backends.cuda import Gpu
@@ -92,7 +92,10 @@ def _build(trt: ModuleType, graph: ModelProto, gpu: Gpu | None, options: BuildOp
     if not strongly_typed:
         _ask_for_precision(trt, network, config, description_of(graph).precision, options.half)
     # TensorRT-RTX times no kernels, so it has nothing to cache.
-    with _timing_cache(config, None if tensorrt_library.is_rtx(trt) else options.timing_cache), _progress(trt) as monitor:
+    with (
+        _timing_cache(config, None if tensorrt_library.is_rtx(trt) else options.timing_cache),
+        _progress(trt) as monitor,
+    ):
         config.progress_monitor = monitor
         plan = builder.build_serialized_network(network, config)
         if plan is None:

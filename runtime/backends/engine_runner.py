@@ -125,7 +125,7 @@ class _Session:
             self.buffers.append(_Buffer(self.gpu, shape, np.dtype(description.pixels)))
 
     def launch(self, addresses: list[int]) -> None:
-        """A CUDA graph holds addresses, so one is captured once the same ones come twice, and dropped when they change."""
+        """A CUDA graph holds addresses: it is captured when the same ones come twice, and dropped when they change."""
         if addresses != self.addresses:
             self._drop_graph()
             self.addresses = []

@@ -68,5 +68,7 @@ class StagedSession:
 @cache
 def _register_shared_arena() -> None:
     """One arena for all stages; each would otherwise keep its own peak. Only sessions that ask for it use it."""
-    memory = onnxruntime.OrtMemoryInfo("Cpu", onnxruntime.OrtAllocatorType.ORT_ARENA_ALLOCATOR, 0, onnxruntime.OrtMemType.DEFAULT)
+    memory = onnxruntime.OrtMemoryInfo(
+        "Cpu", onnxruntime.OrtAllocatorType.ORT_ARENA_ALLOCATOR, 0, onnxruntime.OrtMemType.DEFAULT
+    )
     onnxruntime.create_and_register_allocator(memory, onnxruntime.OrtArenaCfg({}))

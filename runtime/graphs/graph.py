@@ -72,7 +72,9 @@ def at_size(graph: ModelProto, size: Size) -> ModelProto:
 
 def check_graph_size(description: Description, size: Size) -> None:
     if size.width * size.height > MAX_GRAPH_PIXELS:
-        raise TwinsrError(f"{size} is over the {MAX_GRAPH_PIXELS:,} pixels of one graph: larger frames are tiled for you")
+        raise TwinsrError(
+            f"{size} is over the {MAX_GRAPH_PIXELS:,} pixels of one graph: larger frames are tiled for you"
+        )
     if any(side % description.size_multiple for side in size):
         raise TwinsrError(f"{description.name} needs sides divisible by {description.size_multiple}: change {size}")
 

@@ -8,7 +8,8 @@ from twinsr.errors import TwinsrError
 
 COMMANDS = {
     "demo": ("twinsr.commands.demo", "upscale a real pair, and compare it with bicubic"),
-    "stereo": ("twinsr.commands.stereo", "upscale a stereo pair"),
+    "stereo": ("twinsr.commands.stereo", "upscale stereo pictures, folders, video or a camera"),
+    "dual-lens": ("twinsr.commands.dual_lens", "learn a wide + tele camera, and upscale the wide frame"),
     "eval": ("twinsr.commands.evaluate", "score a model on a data set, beside bicubic"),
     "bench": ("twinsr.commands.bench", "measure latency and memory, or profile each layer"),
     "models": ("twinsr.commands.models", "list the shipped models, or describe one"),
@@ -17,7 +18,7 @@ COMMANDS = {
     "average": ("twinsr.train.average", "average the weights of several checkpoints"),
     "to-onnx": ("twinsr.export.to_onnx", "export a model to ONNX (export/to_onnx.py)"),
     "to-trt": ("twinsr.export.to_trt", "build a TensorRT engine (export/to_trt.py)"),
-    "calibrate": ("twinsr.calibration.run", "calibrate a model for INT8 (calibration/run.py)"),
+    "calibrate": ("twinsr.calibration.run", "calibrate a model for INT8, or a stereo camera (calibration/run.py)"),
 }
 
 

@@ -42,10 +42,15 @@ def check_output(path: Path, *suffixes: str) -> None:
 
 def refuse_overwriting(inputs: Iterable[Path], outputs: Iterable[Path]) -> None:
     """Stop before an output would replace an input, under whatever name or link."""
-    sources = [path for path in inputs if path.exists()]
+    sources = {_identity(path) for path in inputs if path.exists()}
     for output in outputs:
-        if output.exists() and any(output.samefile(source) for source in sources):
+        if output.exists() and _identity(output) in sources:
             raise TwinsrError(f"{output} is an input and would be overwritten: choose another output with -o")
+
+
+def _identity(path: Path) -> tuple[int, int]:
+    status = path.stat()
+    return status.st_dev, status.st_ino
 
 
 def cache_folder() -> Path:

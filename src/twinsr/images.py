@@ -1,11 +1,14 @@
 """Still pictures on disk, as upright arrays with their depth, channels and colour profile."""
 
+import re
 import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from struct import pack
+from types import ModuleType
 from zlib import compress, crc32
 
 import cv2
@@ -16,12 +19,15 @@ from twinsr.description import Size
 from twinsr.errors import TwinsrError, first_line
 from twinsr.files import written_aside
 
-SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".webp", ".ppm", ".pgm")
+_HEIF_SUFFIXES = (".heic", ".heif")
+SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".webp", ".ppm", ".pgm", ".jps", ".mpo", *_HEIF_SUFFIXES)
 MAX_PIXELS = 64_000_000
+MAX_FILE_BYTES = 600_000_000
 
 # EXIF orientation: (swap the axes, then step through the rows, and through the columns).
 _UPRIGHT = {2: (0, 1, -1), 3: (0, -1, -1), 4: (0, -1, 1), 5: (1, 1, 1), 6: (1, 1, -1), 7: (1, -1, -1), 8: (1, -1, 1)}
 _PNG_HEADER_BYTES = 33
+_MPO_ENTRIES = 0xB002
 
 
 @dataclass(frozen=True)
@@ -43,24 +49,73 @@ def check_size(size: Size, what: object) -> None:
 def read_size(path: Path) -> Size:
     """The upright size, from the header alone."""
     with _opened(path) as header:
-        turned = header.format != "TIFF" and _orientation(header) in (5, 6, 7, 8)  # Pillow turns TIFFs itself
-        return Size(*header.size[:: -1 if turned else 1])
+        return Size(*header.size[:: -1 if _orientation(header) in (5, 6, 7, 8) else 1])
 
 
 def read_picture(path: Path) -> Picture:
+    """The picture, or the main one of a file that holds several."""
+    return read_views(path, stereo=False)[0]
+
+
+def read_views(path: Path, stereo: bool = True) -> list[Picture]:
+    """The left and right views of an MPO or a spatial HEIC; of any other file, its one picture."""
     with _opened(path) as header:
-        # Pillow reads the tags. OpenCV reads the pixels, because Pillow would reduce 16-bit colour to 8.
-        orientation = 1 if header.format == "TIFF" else _orientation(header)  # OpenCV turns TIFFs itself
-        profile = header.info.get("icc_profile") if header.mode not in ("CMYK", "LA") else None
-        header.verify()
-        pixels = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_UNCHANGED)
+        pictures = _heif_views(path, stereo) if header.format == "HEIF" else _other_views(path, header, stereo)
+    if pictures[0].pixels.dtype not in (np.uint8, np.uint16):
+        raise TwinsrError(f"{path} holds {pictures[0].pixels.dtype} pixels: save it with 8 or 16 bits a channel")
+    return pictures
+
+
+def _other_views(path: Path, header: Image.Image, stereo: bool) -> list[Picture]:
+    """Pillow reads the tags. OpenCV reads the pixels, because Pillow would reduce 16-bit colour to 8."""
+    # Phones put thumbnails and gain maps in MPO files too.
+    entries = getattr(header, "mpinfo", {}).get(_MPO_ENTRIES, []) if stereo else []
+    views = [n for n, entry in enumerate(entries) if re.search("Disparity|Multi-Angle", entry["Attribute"]["MPType"])]
+    numbers = sorted({0, *views})[:2]
+    contents, pictures = np.fromfile(path, np.uint8), []
+    profile = header.info.get("icc_profile") if header.mode not in ("CMYK", "LA") else None
+    swap, rows, columns = _UPRIGHT.get(_orientation(header), (0, 1, 1))
+    header.verify()
+    for number in numbers:
+        if number:
+            header.seek(number)
+            check_size(Size(*header.size), path)
+        with _decoder_silenced():
+            pixels = cv2.imdecode(contents[header.offset if number else 0 :], cv2.IMREAD_UNCHANGED)  # type: ignore[attr-defined]
         if pixels is None:
             raise ValueError("its pixels do not decode")
-    if pixels.dtype not in (np.uint8, np.uint16):
-        raise TwinsrError(f"{path} holds {pixels.dtype} pixels: save it with 8 or 16 bits a channel")
-    swap, rows, columns = _UPRIGHT.get(orientation, (0, 1, 1))
-    upright = (pixels.swapaxes(0, 1) if swap else pixels)[::rows, ::columns]
-    return Picture(_swap_red_and_blue(np.ascontiguousarray(upright)), profile)
+        upright = (pixels.swapaxes(0, 1) if swap else pixels)[::rows, ::columns]
+        pictures.append(Picture(swap_red_and_blue(np.ascontiguousarray(upright)), profile))
+    return pictures
+
+
+def _heif_views(path: Path, stereo: bool) -> list[Picture]:
+    """libheif turns them upright, and widens 10 and 12 bits to 16."""
+    file = _heif().open_heif(path, convert_hdr_to_8bit=False)
+    groups = file.info.get("entity_groups", []) if stereo else []
+    numbers = next((group["images"] for group in groups if group["type"] == "ster"), [file.primary_index])
+    for number in numbers:
+        check_size(Size(*file[number].size), path)
+    return [Picture(np.array(file[number]), file[number].info.get("icc_profile")) for number in numbers]
+
+
+@cache
+def _heif() -> ModuleType:
+    import pillow_heif  # it is slow to load, and few inputs need it
+
+    pillow_heif.register_heif_opener()
+    return pillow_heif
+
+
+@contextmanager
+def _decoder_silenced() -> Iterator[None]:
+    """OpenCV logs what we are about to raise."""
+    level = cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT) if hasattr(cv2.utils, "logging") else None
+    try:
+        yield
+    finally:
+        if level is not None:
+            cv2.utils.logging.setLogLevel(level)
 
 
 def read_rgb(path: Path) -> np.ndarray:
@@ -83,7 +138,7 @@ def write_pictures(pictures: Mapping[Path, Picture]) -> None:
 
 
 def _png(picture: Picture) -> bytes:
-    encoded = cv2.imencode(".png", _swap_red_and_blue(picture.pixels))[1].tobytes()
+    encoded = cv2.imencode(".png", swap_red_and_blue(picture.pixels))[1].tobytes()
     if not picture.icc_profile:
         return encoded
     # OpenCV 4 writes no profile and Pillow no 16-bit colour, so the chunk goes in by hand.
@@ -92,13 +147,15 @@ def _png(picture: Picture) -> bytes:
     return encoded[:_PNG_HEADER_BYTES] + framed + encoded[_PNG_HEADER_BYTES:]
 
 
-def _swap_red_and_blue(pixels: np.ndarray) -> np.ndarray:
+def swap_red_and_blue(pixels: np.ndarray) -> np.ndarray:
     if pixels.ndim == 2 or pixels.shape[2] == 1:
         return pixels
     return cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB if pixels.shape[2] == 3 else cv2.COLOR_BGRA2RGBA)
 
 
 def _orientation(header: Image.Image) -> int:
+    if header.format in ("TIFF", "HEIF"):  # their decoders apply it
+        return 1
     # The base class reads the header only; the PNG plugin's override would decode the whole picture.
     return Image.Image.getexif(header).get(ExifTags.Base.Orientation, 1)
 
@@ -107,6 +164,10 @@ def _orientation(header: Image.Image) -> int:
 def _opened(path: Path) -> Iterator[Image.Image]:
     if not path.is_file():
         raise TwinsrError(f"{path} {'is a folder' if path.is_dir() else 'does not exist'}: name a picture file")
+    if path.stat().st_size > MAX_FILE_BYTES:
+        raise TwinsrError(f"{path} is over {MAX_FILE_BYTES // 10**6} MB, too large for one picture: reduce it")
+    if path.suffix.lower() in _HEIF_SUFFIXES:
+        _heif()
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", Image.DecompressionBombWarning)  # our own limit is lower
@@ -116,7 +177,7 @@ def _opened(path: Path) -> Iterator[Image.Image]:
             yield header
     except Image.DecompressionBombError as error:
         raise TwinsrError(f"{path} has more than {MAX_PIXELS:,} pixels: crop or reduce it") from error
-    except (OSError, ValueError, SyntaxError, cv2.error) as error:
+    except (OSError, ValueError, SyntaxError, EOFError, RuntimeError, cv2.error) as error:
         raise TwinsrError(
-            f"{path} is damaged or not a picture ({first_line(error)}): use a whole PNG, JPEG, TIFF, WebP or BMP file"
+            f"{path} is damaged or not a picture ({first_line(error)}): use a whole PNG, JPEG, HEIC, TIFF or WebP file"
         ) from error

@@ -1,4 +1,4 @@
-"""PSNR and SSIM as the stereo papers measure them: 8-bit RGB, whole pictures, no border cut."""
+"""PSNR and SSIM as the papers measure them: whole pictures, with no border cut."""
 
 import math
 
@@ -8,6 +8,7 @@ import numpy as np
 PSNR_CEILING = 100.0
 """Reported for identical pictures, since JSON has no infinity."""
 SSIM_WINDOW = 7
+_LUMA = np.array([65.738, 129.057, 25.064]) / 256
 
 
 def psnr(picture: np.ndarray, truth: np.ndarray, peak: float = 255.0) -> float:
@@ -31,3 +32,12 @@ def ssim(picture: np.ndarray, truth: np.ndarray) -> float:
     c1, c2 = (0.01 * 255) ** 2, (0.03 * 255) ** 2
     similarity = (2 * mean_a * mean_b + c1) * (2 * covariance + c2)
     return float(np.mean(similarity / ((mean_a * mean_a + mean_b * mean_b + c1) * (variances + c2)), dtype=np.float64))
+
+
+def luma_scores(picture: np.ndarray, truth: np.ndarray) -> dict[str, float]:
+    """ZeDuSR's protocol: PSNR, and SSIM with an 11x11 Gaussian window, on luma."""
+    from skimage.metrics import structural_similarity  # it is slow to import
+
+    lumas = [rgb @ _LUMA for rgb in (picture, truth)]
+    similarity = structural_similarity(*lumas, data_range=255, gaussian_weights=True, use_sample_covariance=False)
+    return {"psnr": psnr(*lumas), "ssim": float(similarity)}

@@ -20,9 +20,7 @@ def centred_taps(reach: int, scale: int) -> int:
 def blur_and_sample(image: np.ndarray, kernel: np.ndarray, scale: int) -> np.ndarray:
     """One float32 pixel for each block of `scale` pixels, with the kernel's middle on the block's."""
     anchor = (len(kernel) - scale) // 2
-    blurred = cv2.filter2D(
-        image.astype(np.float32), -1, kernel, anchor=(anchor, anchor), borderType=cv2.BORDER_REFLECT
-    )
+    blurred = cv2.filter2D(image.astype(np.float32), -1, kernel, anchor=(anchor, anchor), borderType=cv2.BORDER_REFLECT)
     return np.ascontiguousarray(blurred[::scale, ::scale])
 
 

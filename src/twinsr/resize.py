@@ -33,6 +33,11 @@ def crop_to_multiple(image: np.ndarray, scale: int) -> np.ndarray:
     return image[: image.shape[0] // scale * scale, : image.shape[1] // scale * scale]
 
 
+def rescaling(across: float, down: float) -> np.ndarray:
+    """The homography from a picture's pixels to those of its resized copy, with pixel centres aligned."""
+    return np.array([[across, 0, (across - 1) / 2], [0, down, (down - 1) / 2], [0, 0, 1]])
+
+
 def _cubic(distance: np.ndarray) -> np.ndarray:
     d = np.abs(distance)
     return np.where(d <= 1, (1.5 * d - 2.5) * d * d + 1, np.where(d < 2, ((2.5 - 0.5 * d) * d - 4) * d + 2, 0))

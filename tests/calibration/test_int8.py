@@ -39,14 +39,14 @@ def test_unlike_pairs_are_chosen_over_near_copies(tmp_path):
 
 def test_a_tight_budget_keeps_sensitive_layers_and_hashing_in_float(pairs_folder):
     graph = export_graph(weights_path(LITE), Size(48, 24))
-    quantised, report = calibrate(graph, pairs_folder, budget_db=0.01, pairs=3)
+    quantised, report = calibrate(graph, pairs_folder, budget_db=0.002, pairs=3)
     assert 0 < len(report.chosen) < sum(not layer.kept for layer in report.layers)
 
     scenes = [scene for scene in find_scenes(pairs_folder, 4) if scene.name in report.scenes]
     frames = [frame_of(scene, description_of(graph), Size(48, 24)) for scene in scenes]
     backends = [OnnxBackend(each, "cpu") for each in (graph, quantised)]
     wide, narrow = (fmean(fmean(map(psnr, b.run(frame.low), frame.truth)) for frame in frames) for b in backends)
-    assert wide != narrow and wide - narrow <= 0.01
+    assert wide != narrow and wide - narrow <= 0.002
 
     dequantised = {node.output[0] for node in quantised.graph.node if node.op_type == "DequantizeLinear"}
     hashed = {node.input[0] for node in quantised.graph.node if node.op_type == "ArgMax"}
@@ -66,5 +66,7 @@ def test_the_command_writes_a_graph_and_a_report(tiny_onnx, pairs_folder, tmp_pa
 def test_the_shipped_calibration_is_mostly_int8_and_loses_little():
     assert description_of(read_graph(shipped_int8(LITE))).provenance["int8"]["share"] > 0.5
     low, truth = find_scenes(shared("data/stereo/test/KITTI2015"), 4)[0].read(4)
-    wide, narrow = (psnr(StereoUpscaler(model, device="cpu")(*low)[0], truth[0]) for model in (LITE, shipped_int8(LITE)))
+    wide, narrow = (
+        psnr(StereoUpscaler(model, device="cpu")(*low)[0], truth[0]) for model in (LITE, shipped_int8(LITE))
+    )
     assert narrow == pytest.approx(wide, abs=0.1)

@@ -11,7 +11,9 @@ from helpers import ROOT, python, twinsr
 
 @pytest.mark.parametrize(("suffix", "backend"), [(".onnx", "onnxruntime on cpu"), (".safetensors", "torch on cpu")])
 def test_percentiles_rate_and_memory(tiny_onnx, suffix, backend, capsys):
-    twinsr("bench", "--model", tiny_onnx.with_suffix(suffix), "--device", "cpu", "--size", "60x40", "--runs", 5, "--json")
+    twinsr(
+        "bench", "--model", tiny_onnx.with_suffix(suffix), "--device", "cpu", "--size", "60x40", "--runs", 5, "--json"
+    )
     found = json.loads(capsys.readouterr().out)
     assert (found["backend"], found["size"], found["runs"]) == (backend, "60x40", 5)
     assert 0 < found["p50_ms"] <= found["p95_ms"] <= found["p99_ms"]

@@ -22,7 +22,9 @@ def test_bicubic_scores_as_in_the_papers(scale, published, capsys):
 def test_scene_names_stay_text_in_the_csv_and_crops_are_written(tiny_onnx, tmp_path, capsys):
     for side, view in zip("LR", real_pair(96, 64), strict=True):
         save(tmp_path / "set" / f"=SUM(1,2)_{side}.png", view)
-    found = scores(capsys, tmp_path / "set", "--model", tiny_onnx, "--csv", tmp_path / "a.csv", "--crops", tmp_path / "c")
+    found = scores(
+        capsys, tmp_path / "set", "--model", tiny_onnx, "--csv", tmp_path / "a.csv", "--crops", tmp_path / "c"
+    )
     rows = list(csv.DictReader((tmp_path / "a.csv").open()))
     assert [(row["scene"], row["method"]) for row in rows] == [("'=SUM(1,2)", "bicubic"), ("'=SUM(1,2)", "tiny")]
     assert float(rows[1]["psnr"]) == pytest.approx(found["model"]["psnr"], abs=1e-4)

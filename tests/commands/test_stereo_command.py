@@ -33,7 +33,11 @@ def test_an_output_never_replaces_an_input(views, tmp_path, capsys):
 
 def test_bad_pictures_get_one_line_and_no_output(views, tmp_path, capsys):
     (tmp_path / "text.png").write_text("no picture")
-    cases = {"gone\n.png": "does not exist", "text.png": "not a picture", save(tmp_path / "s.png", PAIR[0][1:]): "40x23"}
+    cases = {
+        "gone\n.png": "does not exist",
+        "text.png": "not a picture",
+        save(tmp_path / "s.png", PAIR[0][1:]): "40x23",
+    }
     for right, message in cases.items():
         assert message in refusal(capsys, "stereo", views[0], tmp_path / right, "-o", tmp_path / "out")
     assert not (tmp_path / "out").exists()
@@ -41,7 +45,10 @@ def test_bad_pictures_get_one_line_and_no_output(views, tmp_path, capsys):
 
 @pytest.mark.parametrize("suffix", [".onnx", ".safetensors", ".pth", ".engine", ".txt"])
 def test_bad_models_get_one_line_and_no_output(views, tiny_onnx, tmp_path, suffix, capsys):
-    model, whole = tmp_path / f"m{suffix}", tiny_onnx.with_suffix(".safetensors" if suffix == ".safetensors" else ".onnx")
+    model, whole = (
+        tmp_path / f"m{suffix}",
+        tiny_onnx.with_suffix(".safetensors" if suffix == ".safetensors" else ".onnx"),
+    )
     command = ("stereo", *views, "-o", tmp_path / "out", "--model", model)
     assert "no model" in refusal(capsys, *command)
     for contents in (b"", b"some text", whole.read_bytes()[:5000]):

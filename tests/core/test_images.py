@@ -14,9 +14,9 @@ PICTURE = real_pair(40, 24)[0]
 def test_pictures_come_upright(tmp_path, orientation, suffix):
     image, path = Image.fromarray(PICTURE), tmp_path / f"a.{suffix}"
     image.getexif()[274] = orientation
-    image.save(path, exif=image.getexif(), quality=100, subsampling=0, lossless=True) if suffix != "tif" else image.save(
-        path, exif=image.getexif()
-    )
+    image.save(
+        path, exif=image.getexif(), quality=100, subsampling=0, lossless=True
+    ) if suffix != "tif" else image.save(path, exif=image.getexif())
     upright = ImageOps.exif_transpose(image)
     assert np.abs(read_rgb(path) - np.asarray(upright, int)).max() < 8
     assert read_size(path) == upright.size

@@ -12,7 +12,9 @@ CONSTANTS = "<int64[1] k = {4000}, int64 zero = {0}, int64[1] at = {0}, float s 
 
 
 def broken(body, opset=19, kind="float"):
-    text = f'<ir_version: 9, opset_import: ["": {opset}]> g (float[5000] x) => ({kind}[5000] out) {CONSTANTS} {{ {body} }}'
+    text = (
+        f'<ir_version: 9, opset_import: ["": {opset}]> g (float[5000] x) => ({kind}[5000] out) {CONSTANTS} {{ {body} }}'
+    )
     graph = describe(onnx.parser.parse_model(text), Description("g", "none", {}, 2, 1, Size(0, 0), size=Size(1, 1)))
     return " | ".join(broken_rules(graph))
 

@@ -19,7 +19,9 @@ def test_the_script_writes_one_self_describing_uint8_file(tiny_weights, tmp_path
     assert [path.name for path in tmp_path.iterdir()] == ["model.onnx"]
     graph = read_graph(tmp_path / "model.onnx")
     assert (description_of(graph).size, description_of(graph).scale) == (Size(140, 50), 2)
-    assert {end.type.tensor_type.elem_type for end in (*graph.graph.input, *graph.graph.output)} == {onnx.TensorProto.UINT8}
+    assert {end.type.tensor_type.elem_type for end in (*graph.graph.input, *graph.graph.output)} == {
+        onnx.TensorProto.UINT8
+    }
     pair = real_pair(140, 50)
     assert psnr(StereoUpscaler(tmp_path / "model.onnx")(*pair)[1], StereoUpscaler(tiny_weights)(*pair)[1]) > 50
 

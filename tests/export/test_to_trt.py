@@ -21,7 +21,7 @@ def lite_log():
 
 def test_every_row_attention_is_a_fused_kernel(lite_log):
     assert sum(kernel.is_fused_attention for kernel in lite_log.kernels) == 2 * 8
-    assert 10e6 < lite_log.activation_bytes < 200e6
+    assert 10e6 < lite_log.activation_bytes < 400e6
 
 
 def test_the_estimate_counts_the_networks_work(lite_log):

@@ -30,7 +30,11 @@ def vector(name):
 
 @pytest.mark.parametrize(
     ("name", "dtype", "tolerance"),
-    [("scglanet_small_x4", torch.float32, 1e-4), ("nafssr_x2", torch.float32, 1e-4), ("scglanet_large_x2", torch.float64, 1e-5)],
+    [
+        ("scglanet_small_x4", torch.float32, 1e-4),
+        ("nafssr_x2", torch.float32, 1e-4),
+        ("scglanet_large_x2", torch.float64, 1e-5),
+    ],
 )
 def test_pytorch_matches_the_authors_outputs(name, dtype, tolerance):
     network, _, pair, expected = vector(name)

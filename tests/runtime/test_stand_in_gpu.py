@@ -37,7 +37,7 @@ def check_against(real, stand_in, at_least):
         for part in name.split("."):
             found = getattr(found, part)
         if parameters:
-            signature = re.search(rf"{part}\((.*)\)", found.__doc__)[1]
+            signature = " ".join(re.findall(rf"{part}\((.*)\)", found.__doc__))
             assert re.search(".*".join(rf"\b{parameter}\b" for parameter in parameters), signature), name
 
 

@@ -18,7 +18,9 @@ def texture(height, width, seed=0):
     return cv2.GaussianBlur(noise, (0, 0), 2)
 
 
-@given(sides, sides, st.integers(1, 24), st.integers(1, 24), st.booleans(), st.sampled_from([1, 2]), st.integers(-60, 60))
+@given(
+    sides, sides, st.integers(1, 24), st.integers(1, 24), st.booleans(), st.sampled_from([1, 2]), st.integers(-60, 60)
+)
 def test_every_pixel_lands_where_it_belongs(width, height, across, down, local, multiple, disparity):
     multiple = multiple if local else 1
     tile = Size(across * 2, down * 2)

@@ -3,11 +3,12 @@ import torch
 from helpers import real_pair, refusal, shared, tiny_network, twinsr
 from torchmetrics.functional.image import lpips as reference
 
+from twinsr.models.muon import Muon
 from twinsr.models.weights import load_weights, save_weights
 from twinsr.train.discriminator import Discriminator
 from twinsr.train.lpips import Lpips
 from twinsr.train.objective import Objective, discriminator_loss
-from twinsr.train.optimisers import Muon, learning_rate
+from twinsr.train.optimisers import learning_rate
 from twinsr.train.recipe import Losses, Optimisation
 
 
@@ -69,4 +70,6 @@ def test_checkpoints_average(tmp_path, capsys):
     mean = load_weights(tmp_path / "mean.safetensors")[0]
     torch.testing.assert_close(mean.up.weight, sum(network.up.weight for network in networks) / 3)
     assert torch.equal(mean.global_attention[0].planes, networks[0].global_attention[0].planes)
-    assert "different networks" in refusal(capsys, "average", paths[0], "scglanet-lite-x4", "-o", tmp_path / "b.safetensors")
+    assert "different networks" in refusal(
+        capsys, "average", paths[0], "scglanet-lite-x4", "-o", tmp_path / "b.safetensors"
+    )

@@ -24,7 +24,7 @@ ONE_THREAD = {**os.environ, "OMP_NUM_THREADS": "1"}
 @pytest.fixture
 def plain(pairs_folder, tiny_weights):
     """The paper's recipe, with stochastic depth and clipping, on a tiny network."""
-    common = ["--start", tiny_weights, "--data", pairs_folder, "--patch", "16x8", "--device", "cpu"]
+    common = ["--init", tiny_weights, "--data", pairs_folder, "--patch", "16x8", "--device", "cpu"]
     return ["track1-mse", *common, "--batch", 3, "--learning-rate", 1e-3, "--block-drop", 0.3, "--ema", 0.9]
 
 
@@ -73,7 +73,9 @@ def wait_for(path, process):
 @pytest.mark.parametrize("recipe", ["plain", "gan"])
 def test_two_ranks_equal_one_at_the_same_batch(recipe, request, tiny_weights, tmp_path):
     arguments = [*request.getfixturevalue(recipe), "--steps", 4]
-    two = launch(*arguments, "--out", tmp_path / "two", "--micro-batch", 1, before=torchrun("--standalone", "--nproc-per-node=2"))
+    two = launch(
+        *arguments, "--out", tmp_path / "two", "--micro-batch", 1, before=torchrun("--standalone", "--nproc-per-node=2")
+    )
     twinsr("train", *arguments, "--out", tmp_path / "one")
     finish(two)
     assert_same_update(tmp_path / "one", tmp_path / "two", tiny_weights)
@@ -86,8 +88,18 @@ def test_two_nodes_with_no_shared_disk_resume_and_finish(plain, tiny_weights, tm
     twinsr("train", *arguments, "--out", tmp_path / "one")
     twinsr("train", *arguments, "--out", tmp_path / "node0", "--minutes", 1e-9)
     with socket.create_server(("127.0.0.1", 0)) as free:
-        place = ["--nnodes=2", "--nproc-per-node=1", "--master-addr=127.0.0.1", f"--master-port={free.getsockname()[1]}"]
-    finish(*[launch(*arguments, "--out", tmp_path / f"node{n}", before=torchrun(*place, f"--node-rank={n}")) for n in (0, 1)])
+        place = [
+            "--nnodes=2",
+            "--nproc-per-node=1",
+            "--master-addr=127.0.0.1",
+            f"--master-port={free.getsockname()[1]}",
+        ]
+    finish(
+        *[
+            launch(*arguments, "--out", tmp_path / f"node{n}", before=torchrun(*place, f"--node-rank={n}"))
+            for n in (0, 1)
+        ]
+    )
     assert_same_update(tmp_path / "one", tmp_path / "node0", tiny_weights)
 
 
@@ -177,7 +189,7 @@ def test_the_papers_ablations_are_one_flag_each(pairs_folder, tmp_path):
     ("arguments", "message"),
     [
         (["track1"], "give --data"),
-        (["track2", "--data", "."], "give --start"),
+        (["track2", "--data", "."], "give --init"),
         (["nothing"], "no preset"),
         (["--steps", 0], "at least 1"),
         (["--data", "."], "expected left/NAME.png"),

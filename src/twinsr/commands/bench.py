@@ -48,7 +48,9 @@ def bench(
         extras = {"profile": layers and asdict(layers), "estimated_ms": boards}
         print(dumps({**asdict(latency), **{key: value for key, value in extras.items() if value}}, indent=1))
         return
-    print(table([(key, round(value, 2) if isinstance(value, float) else value) for key, value in asdict(latency).items()]))
+    print(
+        table([(key, round(value, 2) if isinstance(value, float) else value) for key, value in asdict(latency).items()])
+    )
     if layers:
         print(f"\nPolygraphy's {layers.runner}, one {tile} tile: {layers.mean_ms:.2f} ms, with the profiler's overhead")
         slowest = list(layers.layers_ms.items())[:_LAYERS_SHOWN]

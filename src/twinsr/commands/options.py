@@ -30,8 +30,8 @@ class ModelOptions:
     def keywords(self) -> dict[str, Any]:
         return {key: value for key, value in vars(self).items() if key not in ("model", "average_with")}
 
-    def open_stereo(self) -> StereoUpscaler:
-        return StereoUpscaler([self.model, *self.average_with], **self.keywords())
+    def open_stereo(self, **frame_options: Any) -> StereoUpscaler:
+        return StereoUpscaler([self.model, *self.average_with], **self.keywords(), **frame_options)
 
 
 DEFAULTS = ModelOptions()

@@ -25,8 +25,16 @@ class EdgeConfig:
     """2 runs the blocks at half size, on cells of 2x2 pixels: a quarter of the memory traffic."""
 
     def __post_init__(self) -> None:
-        if self.scale not in (2, 3, 4) or self.stride not in (1, 2) or self.blocks < 2 or self.width < 8 or self.width % 8:
-            raise TwinsrError(f"cannot build {self}: use scale 2 to 4, stride 1 or 2, 2+ blocks and a width divisible by 8")
+        if (
+            self.scale not in (2, 3, 4)
+            or self.stride not in (1, 2)
+            or self.blocks < 2
+            or self.width < 8
+            or self.width % 8
+        ):
+            raise TwinsrError(
+                f"cannot build {self}: use scale 2 to 4, stride 1 or 2, 2+ blocks and a width divisible by 8"
+            )
 
 
 class Fusion(nn.Module):
@@ -85,7 +93,9 @@ class Edge(Network):
     def enlarge(self, views: list[Tensor]) -> list[Tensor]:
         pictures = [view.permute(0, 3, 1, 2) for view in views]
         matches = self.matcher(*pictures)
-        inputs = (torch.cat([centred(picture), match.evidence], 1) for picture, match in zip(pictures, matches, strict=True))
+        inputs = (
+            torch.cat([centred(picture), match.evidence], 1) for picture, match in zip(pictures, matches, strict=True)
+        )
         features = [self.intro(x.contiguous(memory_format=torch.channels_last)) for x in inputs]
         matches = [m._replace(phase=m.phase.contiguous(memory_format=torch.channels_last)) for m in matches]
         for index, block in enumerate(self.blocks):

@@ -37,27 +37,31 @@ class ResidualBlock(nn.Module):
 
 
 class DetailHead(nn.Conv2d):
-    """From features and their (N, 3, H, W) picture to (N, sH, sW, 3): learned detail on a bilinear enlargement."""
+    """From features and their (N, 3, H, W) picture to (N, sH, sW, 3): learned detail on a plain enlargement."""
 
-    bilinear: Tensor
+    plain: Tensor
 
-    def __init__(self, width: int, scale: int, stride: int = 1, gain: float = 1 / _PICTURE_GAIN) -> None:
+    def __init__(
+        self, width: int, scale: int, stride: int = 1, gain: float = 1 / _PICTURE_GAIN, bicubic: bool = False
+    ) -> None:
         """Each feature covers `stride` x `stride` pixels. `gain` takes the features' units to the picture's."""
         super().__init__(width, 3 * (scale * stride) ** 2, 3, padding=1)
-        self.zoom, self.cell, self.gain = scale * stride, stride, gain
+        self.zoom, self.cell, self.gain, self.reach = scale * stride, stride, gain, 2 if bicubic else 1
         for weight in self.parameters():
             weight.data *= gain**2
-        centres = (torch.arange(self.zoom) + 0.5) / scale - 0.5
-        taps = (1 - (centres[:, None] - torch.arange(-1, stride + 1)).abs()).clamp(min=0)
+        # One axis of the enlargement, read off from what it does to single pixels.
+        pixels = torch.eye(stride + 2 * self.reach)[None, None]
+        spread = F.interpolate(pixels, scale_factor=(scale, 1), mode="bicubic" if bicubic else "bilinear")
+        taps = spread[0, 0, self.reach * scale :][: self.zoom]
         kernel = torch.einsum("iy,jx,oc->ijocyx", taps, taps, torch.eye(3)).flatten(0, 2)
-        self.register_buffer("bilinear", kernel, persistent=False)
+        self.register_buffer("plain", kernel, persistent=False)
 
     def forward(self, features: Tensor, picture: Tensor) -> Tensor:  # type: ignore[override]
         # Both parts are convolutions at the small size, with channels ordered by row, column and colour.
         assert self.bias is not None
         detail = F.conv2d(features, self.weight * self.gain, self.bias * self.gain, padding=1)
         with torch.autocast(picture.device.type, enabled=False):  # bf16 would round the picture itself
-            smooth = F.conv2d(F.pad(picture, (1, 1, 1, 1), mode="replicate"), self.bilinear, stride=self.cell)
+            smooth = F.conv2d(F.pad(picture, (self.reach,) * 4, mode="replicate"), self.plain, stride=self.cell)
         count, _, height, width = detail.shape
         cells = (detail + smooth).permute(0, 2, 3, 1).reshape(count * height, width, self.zoom, self.zoom * 3)
         return cells.transpose(1, 2).reshape(count, height * self.zoom, width * self.zoom, 3)

@@ -86,7 +86,9 @@ class LshAttention(nn.Module):
         shares = self.wide(_shares, *at_home).to(value.dtype)[..., None]
         homes = places + pair_index * order.shape[1]
         each_round = [(part.flatten(0, 2), homes[index], shares[index]) for index, part in enumerate(sums)]
-        return self.by_rows(lambda: reduce(torch.add, (F.embedding(home, part) * share for part, home, share in each_round)))
+        return self.by_rows(
+            lambda: reduce(torch.add, (F.embedding(home, part) * share for part, home, share in each_round))
+        )
 
 
 def _chunk_attention(

@@ -79,7 +79,9 @@ class Matcher(nn.Module):
             keys = [self._filtered(detail, "smooth") for detail in (coarse if self.stride > 1 else details)]
             firsts = (1 - _DISPARITIES.stop, _DISPARITIES.start)
             left_match, right_match = (
-                self._match(self._search(keys[own], keys[1 - own], firsts[own]), greys[own], greys[1 - own], details[own])
+                self._match(
+                    self._search(keys[own], keys[1 - own], firsts[own]), greys[own], greys[1 - own], details[own]
+                )
                 for own in (0, 1)
             )
         return left_match, right_match

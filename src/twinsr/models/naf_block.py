@@ -28,8 +28,8 @@ class NafBlock(nn.Module):
         self.feed_scale = nn.Parameter(torch.zeros(width))
         self.wide = FullPrecision()
 
-    # The block is `finish(x, *mix(spatial_norm(x)))`, on (N, H, W, C). Each gate multiplies the two halves of a layer's output;
-    # halving the weights instead saves copying that output.
+    # The block is `finish(x, *mix(spatial_norm(x)))`, on (N, H, W, C). Each gate multiplies the two halves of a
+    # layer's output; halving the weights instead saves copying that output.
 
     def mix(self, normed: Tensor, windows: Windows) -> tuple[Tensor, Tensor]:
         """The part that looks across pixels: gated features, and the weight that pooling gives each."""

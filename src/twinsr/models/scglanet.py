@@ -54,7 +54,9 @@ class Block(nn.Module):
     def forward(self, left: Tensor, right: Tensor, windows: Windows) -> tuple[Tensor, Tensor]:
         normed = self.by_rows(lambda: [self.naf.spatial_norm(view) for view in (left, right)])
         mixed_left, mixed_right = (self.naf.mix(view, windows) for view in normed)
-        return self.by_rows(lambda: self.cross(self.naf.finish(left, *mixed_left), self.naf.finish(right, *mixed_right)))
+        return self.by_rows(
+            lambda: self.cross(self.naf.finish(left, *mixed_left), self.naf.finish(right, *mixed_right))
+        )
 
 
 class Scglanet(Network):

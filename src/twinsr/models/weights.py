@@ -12,11 +12,13 @@ from twinsr.description import METADATA_KEY, Description
 from twinsr.errors import TwinsrError, first_line
 from twinsr.files import written_aside
 from twinsr.models.edge import Edge
+from twinsr.models.lens import Lens
 from twinsr.models.network import Network
 from twinsr.models.published import from_published
+from twinsr.models.rcan import Rcan
 from twinsr.models.scglanet import Scglanet
 
-FAMILIES: tuple[type[Network], ...] = (Scglanet, Edge)
+FAMILIES: tuple[type[Network], ...] = (Scglanet, Edge, Lens, Rcan)
 
 
 def build_network(config: Any) -> Network:

@@ -1,0 +1,123 @@
+"""Calibrating a stereo camera from pictures of a chessboard."""
+
+import logging
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+
+import cv2
+import numpy as np
+from tqdm import tqdm
+
+from twinsr.console import printable
+from twinsr.datasets import find_scenes, read_pair
+from twinsr.description import Size
+from twinsr.errors import TwinsrError
+from twinsr.images import size_of
+from twinsr.progress import progress_hidden
+from twinsr.runtime.rigs.stereo_rig import StereoRig
+
+log = logging.getLogger(__name__)
+
+_FEWEST_PAIRS, _MOST_PAIRS = 4, 60
+_SEARCH_SIDE = 1280
+_LARGEST_VERTICAL_ERROR = 0.002  # of the frame's height, and at least a pixel
+
+
+@dataclass(frozen=True)
+class Errors:
+    pairs: int
+    board: str
+    reprojection_rms_px: float
+    mean_vertical_px: float
+    """Between the rows of one corner in the two rectified views."""
+
+
+def calibrate_rig(folder: Path, board: Size | None, square: float) -> tuple[StereoRig, Errors]:
+    """`board` counts inner corners, and is found from the pictures if it is None."""
+    size, board, corners = _find_corners(folder, board)
+    rig, rms = _solve(corners, board, square, size)
+    errors = _vertical_errors(rig, corners)
+    # A board that moved between the two exposures spoils every matrix, so such pairs go and the rest are solved again.
+    limit = max(3 * float(np.median(list(errors.values()))), 0.5)
+    if (spoilt := [name for name, error in errors.items() if error > limit]) and len(corners) - len(
+        spoilt
+    ) >= _FEWEST_PAIRS:
+        log.warning("left out, since their views disagree: %s", printable(", ".join(spoilt)))
+        corners = {name: pair for name, pair in corners.items() if name not in spoilt}
+        rig, rms = _solve(corners, board, square, size)
+    vertical = float(np.mean(list(_vertical_errors(rig, corners).values())))
+    if not vertical < max(_LARGEST_VERTICAL_ERROR * size.height, 1):
+        raise TwinsrError(
+            f"rows still differ by {vertical:.1f} px: take both views at once, with the board at varied tilts"
+        )
+    if rig.baseline <= 0:
+        raise TwinsrError("the camera named left is not to the left of the other: swap the names")
+    return rig, Errors(len(corners), str(board), round(rms, 4), round(vertical, 4))
+
+
+def _find_corners(folder: Path, board: Size | None) -> tuple[Size, Size, dict[str, np.ndarray]]:
+    scenes = find_scenes(folder, 1)
+    scenes = scenes[:: -(-len(scenes) // _MOST_PAIRS)]
+    grids, sizes = {}, set()
+    for scene in tqdm(scenes, "chessboards", leave=False, disable=progress_hidden()):
+        views = read_pair(scene.high)
+        sizes.add(size_of(views[0]))
+        left, right = (_grid(view, board) for view in views)
+        if left is not None and right is not None and (right := _turned_like(right, left)) is not None:
+            grids[scene.name] = np.stack([left, right])
+    if len(sizes) > 1:
+        raise TwinsrError(f"{folder} holds pictures of {' and '.join(map(str, sizes))}: calibrate at one size")
+    shape = Counter(grid.shape for grid in grids.values()).most_common(1)
+    corners = {name: grid.reshape(2, -1, 2) for name, grid in grids.items() if grid.shape == shape[0][0]}
+    if missed := [scene.name for scene in scenes if scene.name not in corners]:
+        log.warning("no whole board in both views of: %s", printable(", ".join(missed)))
+    if len(corners) < _FEWEST_PAIRS:
+        raise TwinsrError(
+            f"a whole chessboard shows in {len(corners)} pairs, and {_FEWEST_PAIRS} are needed: take more, and check "
+            "that --board counts inner corners"
+        )
+    return sizes.pop(), Size(shape[0][0][2], shape[0][0][1]), corners
+
+
+def _grid(picture: np.ndarray, board: Size | None) -> np.ndarray | None:
+    """(rows, columns, 2), with no more rows than columns."""
+    grey = cv2.cvtColor(picture, cv2.COLOR_RGB2GRAY)
+    step = -(-max(grey.shape) // _SEARCH_SIDE)
+    small = cv2.resize(grey, None, fx=1 / step, fy=1 / step, interpolation=cv2.INTER_AREA)
+    flags = cv2.CALIB_CB_ACCURACY | cv2.CALIB_CB_EXHAUSTIVE | (0 if board else cv2.CALIB_CB_LARGER)
+    found, points, cells = cv2.findChessboardCornersSBWithMeta(small, board or (3, 3), flags)
+    if not found:
+        return None
+    if step > 1:
+        criteria = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 30, 0.01)
+        points = cv2.cornerSubPix(grey, (points + 0.5) * step - 0.5, (3 * step,) * 2, (-1, -1), criteria)
+    grid = points.reshape(*cells.shape[:2], 2)
+    return np.rot90(grid) if grid.shape[0] > grid.shape[1] else grid
+
+
+def _turned_like(grid: np.ndarray, other: np.ndarray) -> np.ndarray | None:
+    """A board looks the same half a turn round, so each view may number its corners from a different end."""
+    turns = [turned for n in range(4) if (turned := np.rot90(grid, n)).shape == other.shape]
+    return max(turns, key=lambda turned: (turned[-1, -1] - turned[0, 0]) @ (other[-1, -1] - other[0, 0]), default=None)
+
+
+def _solve(corners: dict[str, np.ndarray], board: Size, square: float, size: Size) -> tuple[StereoRig, float]:
+    down, across = np.indices(board[::-1]).reshape(2, -1)
+    places = [np.column_stack([across * square, down * square, 0 * down]).astype(np.float32)] * len(corners)
+    left, right = ([np.ascontiguousarray(pair[side]) for pair in corners.values()] for side in (0, 1))
+    try:
+        starts = [cv2.calibrateCamera(places, seen, size, None, None)[1:3] for seen in (left, right)]  # type: ignore[call-overload]
+        rms, *optics, rotation, translation, _, _ = cv2.stereoCalibrate(
+            places, left, right, *starts[0], *starts[1], size, flags=cv2.CALIB_USE_INTRINSIC_GUESS
+        )
+        return StereoRig.from_pose([(optics[0], optics[1]), (optics[2], optics[3])], rotation, translation, size), rms
+    except cv2.error as error:
+        raise TwinsrError("the boards' poses do not fix the cameras: photograph it at more varied tilts") from error
+
+
+def _vertical_errors(rig: StereoRig, corners: dict[str, np.ndarray]) -> dict[str, float]:
+    return {
+        name: float(np.abs(rig.left.rectify_points(left) - rig.right.rectify_points(right))[:, 1].mean())
+        for name, (left, right) in corners.items()
+    }

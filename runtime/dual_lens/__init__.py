@@ -1,0 +1,1 @@
+"""Wide + tele super-resolution. Adapting needs PyTorch; aligning and fusing need only OpenCV."""

@@ -1,0 +1,46 @@
+"""From aligned pairs to a network, by either recipe. This is where PyTorch comes in."""
+
+from typing import Any
+
+import numpy as np
+import torch
+
+from twinsr.errors import TwinsrError
+from twinsr.models.devices import torch_device
+from twinsr.models.lens import Lens
+from twinsr.models.network import Network
+from twinsr.models.rcan import Rcan, RcanConfig
+from twinsr.models.weights import load_weights
+from twinsr.runtime.catalogue import weights_path
+from twinsr.runtime.dual_lens.camera import Camera
+from twinsr.runtime.dual_lens.fast import STEPS, adapt_fast
+from twinsr.runtime.dual_lens.options import Adaptation
+from twinsr.runtime.dual_lens.overlap import Overlap
+from twinsr.runtime.dual_lens.paper.recipe import adapt_paper
+
+
+def first_network(how: Adaptation, scale: int) -> Network:
+    if how.recipe == "paper" and not how.backbone:
+        with torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(how.seed)
+            return Rcan(RcanConfig(scale))
+    name = how.backbone or f"lens-x{scale}"
+    network, described = load_weights(weights_path(name))
+    if (described.views, described.scale) != (1, scale):
+        raise TwinsrError(f"{name} is not a single-view x{scale} network: use lens-x{scale}, or pretrain one")
+    return network
+
+
+def adapted(
+    network: Network, overlaps: list[Overlap], camera: Camera, how: Adaptation, device_name: str
+) -> tuple[Network, dict[str, Any]]:
+    """The trained network, and what the recipe has to report. The caller's random state is left as it was."""
+    device, random = torch_device(device_name), np.random.default_rng(how.seed)
+    network = network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+    with torch.random.fork_rng(devices=[]), torch.inference_mode(False), torch.enable_grad():
+        torch.default_generator.manual_seed(how.seed)
+        if how.recipe == "paper":
+            return adapt_paper(network, overlaps, how, device, random), {}
+        if not isinstance(network, Lens):
+            raise TwinsrError(f"the fast recipe adapts lens networks, and this is {network.family}: add --recipe paper")
+        return adapt_fast(network, overlaps, camera, how.steps or STEPS, device, random)

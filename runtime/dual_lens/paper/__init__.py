@@ -1,0 +1,1 @@
+"""ZeDuSR (Xu, Yao and Xiong, CVPR 2023), as published."""

@@ -1,0 +1,95 @@
+"""How two views of unknown geometry lie against each other, and lining them up for the network's matching."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from twinsr.description import Description
+from twinsr.images import size_of
+from twinsr.runtime.frames import green_levels
+
+_PATCH = 24
+_GRID = (5, 3)
+_LEAST_CORRELATION = 0.85
+_FEWEST_MATCHES = 4
+_COVERED = 0.4
+_ROW_REACH, _COLUMN_REACH = 0.025, 0.15  # as shares of the frame
+
+
+class Offset(NamedTuple):
+    """Where a thing in the left view lies in the right, relative to its own place."""
+
+    down: int
+    across: int
+    support: float
+    """The share of the detailed patches that agree on `down`."""
+
+
+def measure_offset(left: np.ndarray, right: np.ndarray) -> Offset | None:
+    """The median over a few detailed patches; None where too few of them agree."""
+    width, height = size_of(left)
+    rows, columns = max(4, round(height * _ROW_REACH)), max(16, round(width * _COLUMN_REACH))
+    side = _PATCH * (1 + min(width, height) // 700)
+    if height < side + 2 * rows or width < 2 * side:
+        return None
+    found, tried = [], 0
+    for top in np.linspace(rows, height - side - rows, _GRID[1] + 2, dtype=int)[1:-1]:
+        own, other = green_levels(left[top : top + side]), green_levels(right[top - rows : top + side + rows])
+        # Corners, not edges: a patch must pin both directions.
+        cornerness = cv2.blur(cv2.cornerMinEigenVal(own, 3).sum(0, keepdims=True), (side, 1), anchor=(0, 0))[0]
+        for stretch in np.array_split(np.arange(width - side + 1), _GRID[0]):
+            start = stretch[cornerness[stretch].argmax()]
+            if cornerness[start] < side:
+                continue
+            first = max(start - columns, 0)
+            searched, patch = other[:, first : start + side + columns], own[:, start : start + side]
+            correlations = cv2.matchTemplate(searched, patch, cv2.TM_CCOEFF_NORMED)
+            _, best, _, (across, down) = cv2.minMaxLoc(correlations)
+            tried += 1
+            if best > _LEAST_CORRELATION:
+                # A tie goes to the same row, so that an offset near a half does not flip from frame to frame.
+                level = correlations[rows].max() > best - 0.01
+                found.append((0 if level else down - rows, first + across - start))
+    if len(found) < _FEWEST_MATCHES:
+        return None
+    downs, acrosses = np.array(found).T
+    down = int(np.median(downs))
+    agreeing = np.abs(downs - down) <= 1 + rows // 5
+    if agreeing.sum() < max(_FEWEST_MATCHES, len(found) / 2):
+        return None
+    return Offset(down, int(np.median(acrosses[agreeing])), float(agreeing.sum() / tried))
+
+
+def one_is_covered(left: np.ndarray, right: np.ndarray) -> bool:
+    """Whether one view has far less in it than the other."""
+    step = 1 + max(left.shape[:2]) // 128
+    least, most = sorted(float(green_levels(view[::step, ::step]).std()) for view in (left, right))
+    return least < _COVERED * most
+
+
+def lined_up(
+    enlarge: Callable[[list[np.ndarray]], list[np.ndarray]], views: list[np.ndarray], model: Description
+) -> list[np.ndarray]:
+    """Enlarge with matches on equal rows, and within a bounded model's reach. Each output keeps its input's geometry.
+
+    The views move by whole pixels, so nothing is resampled: each is padded on one side, and cut back afterwards.
+    """
+    offset = measure_offset(*views)
+    if offset is None:
+        return enlarge(views)
+    reach = model.margin.width // 4
+    across = offset.across + reach // 2 if model.local and not -reach <= offset.across <= reach // 8 else 0
+    if not (offset.down or across):
+        return enlarge(views)
+    paddings = [[(max(sign * shift, 0), max(-sign * shift, 0)) for shift in (offset.down, across)] for sign in (1, -1)]
+    padded = [
+        np.pad(view, sides + [(0, 0)] * (view.ndim - 2), "symmetric")
+        for view, sides in zip(views, paddings, strict=True)
+    ]
+    width, height = (side * model.scale for side in size_of(views[0]))
+    return [
+        np.ascontiguousarray(output[top * model.scale :][:height, left * model.scale :][:, :width])
+        for output, ((top, _), (left, _)) in zip(enlarge(padded), paddings, strict=True)
+    ]

@@ -1,0 +1,1 @@
+"""Calibrated stereo cameras: their files, and rectification."""

@@ -1,0 +1,1 @@
+"""Folders, video and cameras, streamed through an upscaler."""

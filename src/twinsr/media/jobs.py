@@ -1,0 +1,55 @@
+"""Many frames through one function, with reading, upscaling and writing overlapped."""
+
+import logging
+from collections.abc import Callable, Iterable
+from contextlib import closing
+from typing import Any, NamedTuple
+
+import numpy as np
+from tqdm import tqdm
+
+from twinsr.console import printable
+from twinsr.errors import TwinsrError
+from twinsr.progress import progress_hidden
+from twinsr.runtime.stream import Stream
+
+log = logging.getLogger(__name__)
+
+Views = list[np.ndarray]
+Enlarge = Callable[[Views], Views]
+
+
+class Job(NamedTuple):
+    name: str
+    views: Views | TwinsrError
+    """Or why they could not be read."""
+    store: Callable[[Views], Any] | None = None
+
+
+def run_jobs(jobs: Iterable[Job], enlarge: Enlarge, total: int | None, live: bool = False) -> tuple[int, int]:
+    """(done, failed). A job that fails is named, and the rest go on. A `live` source's stale frames are dropped."""
+
+    def attempt(job: Job) -> Job:
+        try:
+            return job if isinstance(job.views, TwinsrError) else job._replace(views=enlarge(job.views))
+        except TwinsrError as error:
+            return job._replace(views=error)
+
+    done = failed = 0
+    with (
+        Stream(attempt, 1, "drop" if live else "wait") as stream,
+        closing(stream.map((job,) for job in jobs)) as results,
+    ):  # type: ignore[type-var]
+        for job in tqdm(results, total=total, unit="pair", leave=False, disable=progress_hidden()):
+            if isinstance(job.views, TwinsrError):
+                failed += 1
+                log.error("%s", printable(f"skipped {job.name}: {job.views}"))
+            else:
+                job.store(job.views)
+                done += 1
+    return done, failed
+
+
+def refuse_if_any_failed(done: int, failed: int) -> None:
+    if failed:
+        raise TwinsrError(f"{failed} of {done + failed} were skipped, as named above; the rest were written")
