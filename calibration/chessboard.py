@@ -10,7 +10,7 @@ import numpy as np
 from tqdm import tqdm
 
 from twinsr.console import printable
-from twinsr.datasets import find_scenes, read_pair
+from twinsr.datasets import Scene, find_scenes, read_pair
 from twinsr.description import Size
 from twinsr.errors import TwinsrError
 from twinsr.images import size_of
@@ -21,6 +21,7 @@ log = logging.getLogger(__name__)
 
 _FEWEST_PAIRS, _MOST_PAIRS = 4, 60
 _SEARCH_SIDE = 1280
+_PAIRS_COUNTED, _USUAL_BOARD = 8, Size(9, 6)
 _LARGEST_VERTICAL_ERROR = 0.002  # of the frame's height, and at least a pixel
 
 
@@ -59,17 +60,16 @@ def calibrate_rig(folder: Path, board: Size | None, square: float) -> tuple[Ster
 def _find_corners(folder: Path, board: Size | None) -> tuple[Size, Size, dict[str, np.ndarray]]:
     scenes = find_scenes(folder, 1)
     scenes = scenes[:: -(-len(scenes) // _MOST_PAIRS)]
-    grids, sizes = {}, set()
+    board = board or _count_corners(scenes[:: -(-len(scenes) // _PAIRS_COUNTED)])
+    corners, sizes = {}, set()
     for scene in tqdm(scenes, "chessboards", leave=False, disable=progress_hidden()):
         views = read_pair(scene.high)
         sizes.add(size_of(views[0]))
         left, right = (_grid(view, board) for view in views)
-        if left is not None and right is not None and (right := _turned_like(right, left)) is not None:
-            grids[scene.name] = np.stack([left, right])
+        if left is not None and right is not None:
+            corners[scene.name] = np.stack([left, _turned_like(right, left)]).reshape(2, -1, 2)
     if len(sizes) > 1:
         raise TwinsrError(f"{folder} holds pictures of {' and '.join(map(str, sizes))}: calibrate at one size")
-    shape = Counter(grid.shape for grid in grids.values()).most_common(1)
-    corners = {name: grid.reshape(2, -1, 2) for name, grid in grids.items() if grid.shape == shape[0][0]}
     if missed := [scene.name for scene in scenes if scene.name not in corners]:
         log.warning("no whole board in both views of: %s", printable(", ".join(missed)))
     if len(corners) < _FEWEST_PAIRS:
@@ -77,29 +77,45 @@ def _find_corners(folder: Path, board: Size | None) -> tuple[Size, Size, dict[st
             f"a whole chessboard shows in {len(corners)} pairs, and {_FEWEST_PAIRS} are needed: take more, and check "
             "that --board counts inner corners"
         )
-    return sizes.pop(), Size(shape[0][0][2], shape[0][0][1]), corners
+    return sizes.pop(), board, corners
 
 
-def _grid(picture: np.ndarray, board: Size | None) -> np.ndarray | None:
-    """(rows, columns, 2), with no more rows than columns."""
-    grey = cv2.cvtColor(picture, cv2.COLOR_RGB2GRAY)
-    step = -(-max(grey.shape) // _SEARCH_SIDE)
-    small = cv2.resize(grey, None, fx=1 / step, fy=1 / step, interpolation=cv2.INTER_AREA)
-    flags = cv2.CALIB_CB_ACCURACY | cv2.CALIB_CB_EXHAUSTIVE | (0 if board else cv2.CALIB_CB_LARGER)
-    found, points, cells = cv2.findChessboardCornersSBWithMeta(small, board or (3, 3), flags)
+def _count_corners(scenes: list[Scene]) -> Size:
+    """In any one picture the search may lose a row or add one, so the pictures vote."""
+    votes: Counter[Size] = Counter()
+    for view in (view for scene in scenes for view in read_pair(scene.high)):
+        found, _, cells = cv2.findChessboardCornersSBWithMeta(_searched(view)[0], (3, 3), cv2.CALIB_CB_LARGER)
+        if found:
+            votes[Size(max(cells.shape), min(cells.shape))] += 1
+    return max(votes, key=votes.__getitem__, default=_USUAL_BOARD)
+
+
+def _grid(picture: np.ndarray, board: Size) -> np.ndarray | None:
+    """(rows, columns, 2)."""
+    small, step = _searched(picture)
+    found, points = cv2.findChessboardCorners(small, board)
+    if not found:
+        found, points = cv2.findChessboardCornersSB(small, board, flags=cv2.CALIB_CB_EXHAUSTIVE)
     if not found:
         return None
-    if step > 1:
-        criteria = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 30, 0.01)
-        points = cv2.cornerSubPix(grey, (points + 0.5) * step - 0.5, (3 * step,) * 2, (-1, -1), criteria)
-    grid = points.reshape(*cells.shape[:2], 2)
-    return np.rot90(grid) if grid.shape[0] > grid.shape[1] else grid
+    grid = ((points + 0.5) * step - 0.5).reshape(board.height, board.width, 2)
+    # The refining window must not reach the next corner.
+    reach = max(round(0.3 * min(np.linalg.norm(np.diff(grid, axis=axis), axis=2).min() for axis in (0, 1))), 2)
+    criteria = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 30, 0.01)
+    grey = cv2.cvtColor(picture, cv2.COLOR_RGB2GRAY)
+    return cv2.cornerSubPix(grey, grid.reshape(-1, 1, 2), (reach, reach), (-1, -1), criteria).reshape(grid.shape)
 
 
-def _turned_like(grid: np.ndarray, other: np.ndarray) -> np.ndarray | None:
+def _searched(picture: np.ndarray) -> tuple[np.ndarray, int]:
+    """A grey copy small enough to search quickly, and how many times smaller it is."""
+    grey, step = cv2.cvtColor(picture, cv2.COLOR_RGB2GRAY), -(-max(picture.shape) // _SEARCH_SIDE)
+    return cv2.resize(grey, None, fx=1 / step, fy=1 / step, interpolation=cv2.INTER_AREA), step
+
+
+def _turned_like(grid: np.ndarray, other: np.ndarray) -> np.ndarray:
     """A board looks the same half a turn round, so each view may number its corners from a different end."""
     turns = [turned for n in range(4) if (turned := np.rot90(grid, n)).shape == other.shape]
-    return max(turns, key=lambda turned: (turned[-1, -1] - turned[0, 0]) @ (other[-1, -1] - other[0, 0]), default=None)
+    return max(turns, key=lambda turned: (turned[-1, -1] - turned[0, 0]) @ (other[-1, -1] - other[0, 0]))
 
 
 def _solve(corners: dict[str, np.ndarray], board: Size, square: float, size: Size) -> tuple[StereoRig, float]:
@@ -107,7 +123,7 @@ def _solve(corners: dict[str, np.ndarray], board: Size, square: float, size: Siz
     places = [np.column_stack([across * square, down * square, 0 * down]).astype(np.float32)] * len(corners)
     left, right = ([np.ascontiguousarray(pair[side]) for pair in corners.values()] for side in (0, 1))
     try:
-        starts = [cv2.calibrateCamera(places, seen, size, None, None)[1:3] for seen in (left, right)]  # type: ignore[call-overload]
+        starts = [cv2.calibrateCamera(places, seen, size, None, None)[1:3] for seen in (left, right)]
         rms, *optics, rotation, translation, _, _ = cv2.stereoCalibrate(
             places, left, right, *starts[0], *starts[1], size, flags=cv2.CALIB_USE_INTRINSIC_GUESS
         )

@@ -8,7 +8,10 @@ import numpy as np
 
 from twinsr.datasets import Scene, find_scenes
 from twinsr.description import Description, Size
+from twinsr.errors import TwinsrError
 from twinsr.images import read_rgb
+from twinsr.pairing import pictures_in
+from twinsr.runtime.dual_lens.camera import Camera
 
 _MOST_EXAMINED = 200
 _THUMBNAIL = (96, 64)
@@ -19,9 +22,13 @@ class Frame(NamedTuple):
     truth: list[np.ndarray]
 
 
-def representative_scenes(folder: Path, scale: int, count: int) -> list[Scene]:
+def representative_scenes(folder: Path, scale: int, count: int, views: int = 2) -> list[Scene]:
     """The most typical pair first, then each time the one least like those taken, in brightness, colour and detail."""
-    scenes = find_scenes(folder, scale)
+    scenes = (
+        find_scenes(folder, scale) if views == 2 else [Scene(path.name, (path, path)) for path in pictures_in(folder)]
+    )
+    if not scenes:
+        raise TwinsrError(f"{folder} holds no pictures: give a folder of them")
     scenes = scenes[:: -(-len(scenes) // _MOST_EXAMINED)]
     looks = np.array([_look(read_rgb(scene.high[0])) for scene in scenes])
     looks = (looks - looks.mean(0)) / (looks.std(0) + 1e-6)
@@ -43,6 +50,9 @@ def frame_of(scene: Scene, description: Description, size: Size) -> Frame:
         return list(np.pad(middle, ((0, 0), (0, missing[0]), (0, missing[1]), (0, 0)), "symmetric"))
 
     low, truth = scene.read(description.scale)
+    if rig := description.provenance.get("rig"):  # an adapted network undoes its own camera, not a bicubic reduction
+        camera = Camera.from_record(rig["camera"])
+        low = camera.developed(camera.blurred(truth[0]), np.random.default_rng(0))[None]
     return Frame(fitted(low, 1, low.shape[1:3]), fitted(truth, description.scale, low.shape[1:3]))
 
 

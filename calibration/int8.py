@@ -69,7 +69,7 @@ def calibrate(
         raise TwinsrError("--budget and --pairs must be positive")
     size = description.size or DEFAULT_SIZE
     fixed = with_pixels(at_size(graph, size), "uint8")
-    scenes = representative_scenes(data, description.scale, pairs)
+    scenes = representative_scenes(data, description.scale, pairs, description.views)
     frames = [frame_of(scene, description, size) for scene in scenes]
     layers = find_layers(fixed)
     candidates = [layer for layer in layers if not layer.kept]

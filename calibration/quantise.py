@@ -1,6 +1,7 @@
 """Writing Q/DQ pairs as TensorRT wants them: symmetric, on a layer's input and weights, never on its bias."""
 
 from collections.abc import Iterable, Mapping
+from typing import Any
 
 import numpy as np
 from onnx import ModelProto, NodeProto, helper, numpy_helper
@@ -19,7 +20,7 @@ def quantised_graph(graph: ModelProto, layers: Iterable[Layer], ranges: Mapping[
     constants = {tensor.name: tensor for tensor in body.initializer}
     chosen = {layer.weight: layer for layer in layers}
 
-    def pair(source: str, scope: str, reach: np.ndarray, **axis: int) -> list[NodeProto]:
+    def pair(source: str, scope: str, reach: np.ndarray, **axis: Any) -> list[NodeProto]:
         # Scales that fp16 holds exactly keep their meaning when the rest of the graph is narrowed.
         scale = np.maximum(reach / LEVELS, _SMALLEST_SCALE).astype(np.float16).astype(np.float32)
         operands = [f"{scope}/scale", f"{scope}/zero"]

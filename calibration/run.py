@@ -27,7 +27,7 @@ def int8(
     """Write a Q/DQ graph with as much of its work in INT8 as the budget allows.
 
     Args:
-        data: A folder of stereo pairs from your camera. They need no labels.
+        data: A folder of stereo pairs from your camera, or of sharp pictures for a dual-lens rig. They need no labels.
         model: A shipped name, an .onnx file, or weights (which need PyTorch).
         size: WIDTHxHEIGHT of one view, if not the graph's own.
         budget: The most PSNR to lose on the chosen pairs, in dB.

@@ -54,10 +54,11 @@ def _on_onnx_runtime(model: str, device: str, size: Size, runs: int) -> tuple[st
 
     with tempfile.TemporaryDirectory() as folder:
         backend = OnnxBackend(at_size(graph_for(model, size), size), device, profile=str(Path(folder) / "profile"))
-        with OnnxrtRunner(backend.session) as runner:
+        session: Any = backend.session
+        with OnnxrtRunner(session) as runner:
             _mean_ms(runner, backend.description, size, 1)
             mean_ms = _mean_ms(runner, backend.description, size, runs)
-        events = json.loads(Path(backend.session.end_profiling()).read_bytes())
+        events = json.loads(Path(session.end_profiling()).read_bytes())
     warm = [event["ts"] for event in events if event["name"] == "model_run"][1]
     totals: Counter = Counter()
     for event in events:

@@ -101,7 +101,8 @@ def _name_nodes(model: ir.Model) -> None:
         marks = "".join(mark for name, mark in _MARKS.items() if f".{name}'" in classes)
         module = scopes[-1].removeprefix("network.") if scopes else ""
         node.name = f"{marks}{module}{'/' * bool(module)}{node.op_type}_{index}"
-        for part in (node, *node.outputs):
-            part.metadata_props.clear()
-    for part in (model.graph, *model.graph.inputs, *model.graph.initializers.values()):
-        part.metadata_props.clear()
+        node.metadata_props.clear()
+    made = [value for node in model.graph for value in node.outputs]
+    for value in (*model.graph.inputs, *model.graph.initializers.values(), *made):
+        value.metadata_props.clear()
+    model.graph.metadata_props.clear()

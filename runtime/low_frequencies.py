@@ -29,7 +29,14 @@ def keep_low_frequencies(output: np.ndarray, frame: np.ndarray) -> None:
         if np.abs(residual).max() <= _TOLERATED:
             return
         share = ((np.abs(residual) - _TOLERATED) / (_CORRECTED - _TOLERATED)).clip(0, 1)
-        excess = cv2.resize(residual * share, size_of(frame))
-        left, top, width, height = cv2.boundingRect(np.atleast_3d(excess).any(2).astype(np.uint8))
-        change = cv2.resize(excess[top : top + height, left : left + width], (width * scale, height * scale))
-        add_levels(output[top * scale :, left * scale :][: height * scale, : width * scale], change)
+        excess = np.atleast_3d(cv2.resize(residual * share, size_of(frame)))
+        where = cv2.resize(
+            cv2.dilate(np.asarray(share.any(2), np.uint8), np.ones((3, 3))),
+            size_of(frame),
+            interpolation=cv2.INTER_NEAREST,
+        )
+        for left, top, width, height, _ in cv2.connectedComponentsWithStats(where)[2][1:]:
+            box = excess[top : top + height, left : left + width]
+            change = cv2.resize(box, (width * scale, height * scale))
+            add_levels(output[top * scale :, left * scale :][: height * scale, : width * scale], change)
+            box[:] = 0  # boxes can overlap

@@ -1,6 +1,6 @@
 """How two views of unknown geometry lie against each other, and lining them up for the network's matching."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import cv2
@@ -12,7 +12,7 @@ from twinsr.runtime.frames import green_levels
 
 _PATCH = 24
 _GRID = (5, 3)
-_LEAST_CORRELATION = 0.85
+_LEAST_CORRELATION, _CHANCE_CORRELATION = 0.85, 0.7
 _FEWEST_MATCHES = 4
 _COVERED = 0.4
 _ROW_REACH, _COLUMN_REACH = 0.025, 0.15  # as shares of the frame
@@ -29,12 +29,35 @@ class Offset(NamedTuple):
 
 def measure_offset(left: np.ndarray, right: np.ndarray) -> Offset | None:
     """The median over a few detailed patches; None where too few of them agree."""
+    tried = list(_best_matches(left, right))
+    found = [(down, across) for correlation, down, across in tried if correlation > _LEAST_CORRELATION]
+    if len(found) < _FEWEST_MATCHES:
+        return None
+    downs, acrosses = np.array(found).T
+    down = int(np.median(downs))
+    agreeing = np.abs(downs - down) <= 1 + _row_reach(left) // 5
+    if agreeing.sum() < max(_FEWEST_MATCHES, len(found) / 2):
+        return None
+    return Offset(down, int(np.median(acrosses[agreeing])), float(agreeing.sum() / len(tried)))
+
+
+def are_unrelated(left: np.ndarray, right: np.ndarray) -> bool:
+    """Whether one view is covered, or shows something else. False where there is too little to tell by."""
+    step = 1 + max(left.shape[:2]) // 128
+    least, most = sorted(float(green_levels(view[::step, ::step]).std()) for view in (left, right))
+    if least < _COVERED * most:
+        return True
+    correlations = [correlation for correlation, _, _ in _best_matches(left, right)]
+    return len(correlations) >= _FEWEST_MATCHES and float(np.quantile(correlations, 0.75)) < _CHANCE_CORRELATION
+
+
+def _best_matches(left: np.ndarray, right: np.ndarray) -> Iterator[tuple[float, int, int]]:
+    """(correlation, down, across) for a detailed patch in each cell of a grid."""
     width, height = size_of(left)
-    rows, columns = max(4, round(height * _ROW_REACH)), max(16, round(width * _COLUMN_REACH))
+    rows, columns = _row_reach(left), max(16, round(width * _COLUMN_REACH))
     side = _PATCH * (1 + min(width, height) // 700)
     if height < side + 2 * rows or width < 2 * side:
-        return None
-    found, tried = [], 0
+        return
     for top in np.linspace(rows, height - side - rows, _GRID[1] + 2, dtype=int)[1:-1]:
         own, other = green_levels(left[top : top + side]), green_levels(right[top - rows : top + side + rows])
         # Corners, not edges: a patch must pin both directions.
@@ -47,26 +70,13 @@ def measure_offset(left: np.ndarray, right: np.ndarray) -> Offset | None:
             searched, patch = other[:, first : start + side + columns], own[:, start : start + side]
             correlations = cv2.matchTemplate(searched, patch, cv2.TM_CCOEFF_NORMED)
             _, best, _, (across, down) = cv2.minMaxLoc(correlations)
-            tried += 1
-            if best > _LEAST_CORRELATION:
-                # A tie goes to the same row, so that an offset near a half does not flip from frame to frame.
-                level = correlations[rows].max() > best - 0.01
-                found.append((0 if level else down - rows, first + across - start))
-    if len(found) < _FEWEST_MATCHES:
-        return None
-    downs, acrosses = np.array(found).T
-    down = int(np.median(downs))
-    agreeing = np.abs(downs - down) <= 1 + rows // 5
-    if agreeing.sum() < max(_FEWEST_MATCHES, len(found) / 2):
-        return None
-    return Offset(down, int(np.median(acrosses[agreeing])), float(agreeing.sum() / tried))
+            # A tie goes to the same row, so that an offset near a half does not flip from frame to frame.
+            level = correlations[rows].max() > best - 0.01
+            yield best, 0 if level else down - rows, first + across - start
 
 
-def one_is_covered(left: np.ndarray, right: np.ndarray) -> bool:
-    """Whether one view has far less in it than the other."""
-    step = 1 + max(left.shape[:2]) // 128
-    least, most = sorted(float(green_levels(view[::step, ::step]).std()) for view in (left, right))
-    return least < _COVERED * most
+def _row_reach(view: np.ndarray) -> int:
+    return max(4, round(len(view) * _ROW_REACH))
 
 
 def lined_up(

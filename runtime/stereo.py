@@ -13,7 +13,7 @@ from twinsr.images import size_of
 from twinsr.runtime.catalogue import DEFAULT_MODEL
 from twinsr.runtime.frames import checked_frames
 from twinsr.runtime.layouts import Layout, split_views
-from twinsr.runtime.offsets import lined_up, one_is_covered
+from twinsr.runtime.offsets import lined_up, are_unrelated
 from twinsr.runtime.rigs.calibration_files import Calibration
 from twinsr.runtime.rigs.stereo_rig import StereoRig
 from twinsr.runtime.upscaler import Model, Upscaler
@@ -42,7 +42,7 @@ class StereoUpscaler(Upscaler):
             self.close()
             raise TwinsrError(f"{self.description.name} is a single-view model: use it with twinsr dual-lens")
 
-    def __call__(self, left: Any, right: Any, out: Sequence[Any] | None = None) -> tuple[Any, Any]:
+    def __call__(self, left: Any, right: Any, *, out: Sequence[Any] | None = None) -> tuple[Any, Any]:
         """Two frames in, two enlarged frames of the same kind out: new arrays, or the two of `out`."""
         left_sr, right_sr = self.upscale([left, right], out)
         return left_sr, right_sr
@@ -67,8 +67,8 @@ class StereoUpscaler(Upscaler):
     def _enlarged(self, frames: list[np.ndarray]) -> list[np.ndarray]:
         if self._rig_for:
             frames = self._rig_for(size_of(frames[0]), frames[0].shape[2:] in ((), (1,))).rectify(frames)
-        if not self.description.local and one_is_covered(*frames):
-            # Attention must take something from the other view, even from a blank one. Block matching need not.
+        if not self.description.local and are_unrelated(*frames):
+            # Attention must take something from the other view, even from a blank or wrong one. Block matching need not.
             enlarge = super()._enlarged
             return [enlarge([frame, frame])[side] for side, frame in enumerate(frames)]
         if self._rig_for or self._rectified:

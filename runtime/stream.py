@@ -3,7 +3,7 @@
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import CancelledError, Future
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
@@ -77,7 +77,7 @@ class Stream:
             stale.future.cancel()  # outside the lock, since it runs the caller's callbacks
         return job.future
 
-    def map(self, source: Iterable[tuple]) -> Iterator[Any]:
+    def map(self, source: Iterable[tuple]) -> Generator[Any, None, None]:
         """The results for each tuple of frames in `source`, less any that were dropped.
 
         `source` is read on another thread, so that reading, upscaling and the caller's own work overlap.

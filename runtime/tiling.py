@@ -15,8 +15,8 @@ from twinsr.runtime.disparity import dominant_disparity
 
 Views = list[np.ndarray]
 
-_TILE_PIXELS = 320_000
-_WIDEST_LOCAL_TILE, _WIDEST_TILE = 2048, 1024
+# The most pixels and the widest rows of one tile. Attention over whole rows and frames takes far more memory.
+_LOCAL_TILE, _ATTENDING_TILE = (600_000, 2048), (320_000, 1024)
 
 
 class Span(NamedTuple):
@@ -35,8 +35,9 @@ def tile_for(frame: Size, description: Description) -> Size:
         shared = math.ceil((length + 2 * margin * (count - 1)) / count)
         return _rounded_up(shared + (description.size_multiple - 1) * (count > 1), description.size_multiple)
 
-    width = side(frame.width, _WIDEST_LOCAL_TILE if description.local else _WIDEST_TILE, description.margin.width)
-    return Size(width, side(frame.height, _TILE_PIXELS // width, description.margin.height))
+    pixels, widest = _LOCAL_TILE if description.local else _ATTENDING_TILE
+    width = side(frame.width, widest, description.margin.width)
+    return Size(width, side(frame.height, pixels * description.size_multiple // width, description.margin.height))
 
 
 def run_tiled(run: Callable[[Views], Views], views: Views, tile: Size, description: Description) -> Views:
@@ -93,18 +94,23 @@ def matched_spans(left: np.ndarray, right: np.ndarray, tile: int, margin: int) -
         # Near an edge, most of a tile may be missing from the other view; then the other view's tile can tell.
         disparity = dominant_disparity(left, right, inside(done[0] - margin), tile)
         disparity = disparity or -dominant_disparity(right, left, inside(done[1] - margin), tile)
-        unfinished = [reached + shift for reached, shift in zip(done, (0, disparity), strict=True) if reached < width]
-        start = min(unfinished) - margin
+        reached = [done[view] + disparity * view if done[view] < width else math.inf for view in (0, 1)]
+        behind = int(reached[1] < reached[0])
+        start = int(reached[behind]) - margin
         # At the frame's edge one view's tile stops, and the other goes on if that skips none of its own pixels.
-        left_start = min(max(start, inside(disparity)), max(done[0] - margin, 0))
-        right_start = min(max(start - disparity, inside(-disparity)), max(done[1] - margin, 0))
+        starts = (
+            inside(min(max(start, inside(disparity)), done[0] - margin)),
+            inside(min(max(start - disparity, inside(-disparity)), done[1] - margin)),
+        )
+        matched = abs(starts[0] - starts[1] - disparity) <= 2 * margin
         step = []
-        for view, view_start in enumerate((inside(left_start), inside(right_start))):
-            last = max(done[view], width if view_start + tile == width else view_start + tile - margin)
-            step.append(
-                Span(view_start, done[view], last) if last > done[view] else Span(view_start, *[view_start] * 2)
-            )
-            done[view] = last
+        for view, first in enumerate(starts):
+            last = width if first + tile == width else first + tile - margin
+            if last > done[view] and (matched or view == behind):
+                step.append(Span(first, done[view], last))
+                done[view] = last
+            else:  # it is only here for the other view's sake
+                step.append(Span(first, first, first))
         yield step[0], step[1]
 
 

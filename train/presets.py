@@ -7,7 +7,6 @@ from twinsr.models.edge import EdgeConfig
 from twinsr.models.lens import LensConfig
 from twinsr.models.rcan import RcanConfig
 from twinsr.models.scglanet import SIZES, ScglanetConfig
-from twinsr.runtime.catalogue import DEFAULT_MODEL
 from twinsr.train.recipe import Data, Execution, Losses, Optimisation, Recipe
 
 # Near-duplicate scenes stay on one side of the split.
@@ -66,6 +65,26 @@ def edge_x4() -> Recipe:
         losses=_PSNR_LOSS,
         optimisation=replace(_MUON, steps=44_000, learning_rate=2.5e-3),
         execution=Execution(validate_every=4000, save_every=1000),
+    )
+
+
+def edge_x2() -> Recipe:
+    """The shipped x2 model for clean frames."""
+    base = edge_x4()
+    return replace(
+        base,
+        network=EdgeConfig(scale=2, width=48, blocks=4, stride=2),
+        data=replace(base.data, patch="112x48"),
+        optimisation=replace(base.optimisation, steps=20_000),
+    )
+
+
+def camera_x2() -> Recipe:
+    """The shipped x2 model for sensor frames, from edge-x2."""
+    base = edge_x2()
+    settings = replace(base.optimisation, steps=6000, learning_rate=1.5e-3)
+    return replace(
+        base, network=None, init="edge-x2", data=replace(base.data, degradation="camera"), optimisation=settings
     )
 
 
@@ -129,7 +148,7 @@ def finetune() -> Recipe:
     """A shipped model, or --init, adapted to your own unlabelled pairs in a few minutes."""
     return Recipe(
         None,
-        init=DEFAULT_MODEL,
+        init="edge-x4",
         data=Data(patch="64x20", varied=True),
         losses=_PSNR_LOSS,
         optimisation=replace(_MUON, steps=1000, learning_rate=5e-4, weight_decay=0.0),
@@ -148,7 +167,8 @@ def distil() -> Recipe:
 
 
 _FOR_USERS = (quick, finetune, distil, track1, track1_mse, track2, track3, rcan)
-_SHIPPED = (scglanet_lite_x4, edge_x4, lens_x2, lens_x4)
+_SHIPPED = (scglanet_lite_x4, edge_x4, edge_x2, camera_x2, lens_x2, lens_x4)
 PRESETS: dict[str, Callable[[], Recipe]] = {
     preset.__name__.replace("_", "-"): preset for preset in (*_FOR_USERS, *_SHIPPED)
 }
+SHIPPED_NAMES = tuple(name for name, preset in PRESETS.items() if preset in _SHIPPED)

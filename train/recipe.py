@@ -105,8 +105,8 @@ class Recipe(Generic[Config]):
 
     def identity(self) -> dict[str, Any]:
         """The settings that decide the result, flat and as JSON values. Paths are left out: folders move."""
-        parts = (self.network, self.data, self.losses, self.optimisation)
-        settings = {key: value for part in parts if part for key, value in asdict(part).items()}  # type: ignore[call-overload]
+        parts: tuple[Any, ...] = (self.network, self.data, self.losses, self.optimisation)
+        settings = {key: value for part in parts if part for key, value in asdict(part).items()}
         for key, model in (("init", self.init), ("teacher", self.losses.teacher)):
             settings[key] = model and Path(model).name
         for key in ("data", "validation", "vgg", "credit"):

@@ -1,6 +1,7 @@
 """Train a network: python train/run.py [PRESET] [--data DIR] [--out DIR], alone or under torchrun."""
 
 import sys
+from collections.abc import Callable
 from typing import Any
 
 import tyro
@@ -16,17 +17,19 @@ def main(arguments: list[str]) -> None:
     from twinsr.train.loop import train
     from twinsr.train.presets import PRESETS
     from twinsr.train.recipe import Recipe
+    from twinsr.train.shipping import retrain_shipped
 
     named = bool(arguments) and not arguments[0].startswith("-")
     name = arguments[0] if named else "quick"
     keep_freed_memory()
-    if name == "dual-lens":
-        run_command(adapt_folder, arguments[1:])
+    tasks: dict[str, Callable[..., None]] = {"dual-lens": adapt_folder, "shipped": retrain_shipped}
+    if name in tasks:
+        run_command(tasks[name], arguments[1:])
         return
     if name not in PRESETS:
-        raise TwinsrError(f"no preset '{name}': choose from {', '.join(PRESETS)} or dual-lens")
+        raise TwinsrError(f"no preset '{name}': choose from {', '.join([*PRESETS, *tasks])}")
     preset = PRESETS[name]()
-    jobs = {**PRESETS, "dual-lens": adapt_folder}
+    jobs = {**PRESETS, **tasks}
     listing = table([(other, str(job.__doc__).partition("\n")[0]) for other, job in jobs.items()])
     recipe_type: Any = Recipe[type(preset.network)]  # type: ignore[misc]
     recipe = tyro.cli(

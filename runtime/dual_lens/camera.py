@@ -16,7 +16,7 @@ from scipy.optimize import minimize
 from twinsr.optics import blur_and_sample, centred_taps, gaussian_kernel, jpeg_compressed, quantised
 
 _KERNEL_SAMPLES = 12_000
-_PULL_TO_GAUSSIAN = 300.0
+_PULL_TO_GAUSSIAN = 10.0
 _JPEG_QUALITIES = range(20, 97)
 _JPEG_BLOCKS = 3000
 

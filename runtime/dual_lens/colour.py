@@ -21,7 +21,7 @@ class ColourMatch:
 
     def apply(self, tele: np.ndarray) -> np.ndarray:
         """To RGB floats that cover the overlap, at any resolution."""
-        matched = cv2.transform(tele, self.matrix)
+        matched: np.ndarray = cv2.transform(tele, self.matrix)
         matched *= cv2.resize(self.gain, size_of(tele))[..., None]
         matched += cv2.resize(self.offset, size_of(tele))
         return matched

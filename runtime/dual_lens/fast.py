@@ -116,7 +116,8 @@ def _fit(
 
     def patch(pool: list[Pair]) -> Pair:
         pair = pool[random.integers(len(pool))]
-        tried = (pair.patch(*(int(random.integers(n - side + 1)) for n in pair.weight.shape), side) for _ in range(2))
+        corners = random.integers(np.subtract(pair.weight.shape, side - 1), size=(2, 2))
+        tried = (pair.patch(top, left, side) for top, left in corners)
         return max(tried, key=lambda piece: _detail(piece.high, piece.weight))
 
     optimisers = muon_optimisers(network, rate, (0.9, 0.99), 0.0)

@@ -50,7 +50,7 @@ def locate(wide: np.ndarray, tele: np.ndarray) -> Placement:
     if not LEAST_MAGNIFICATION / _SLACK <= ratio <= MOST_MAGNIFICATION * _SLACK:
         raise TwinsrError(
             f"one picture shows the scene {ratio:.2f} times as large as the other, and dual lens needs "
-            f"{LEAST_MAGNIFICATION} to {MOST_MAGNIFICATION:.0f}: use full-size originals, or twinsr stereo for equal views"
+            f"{LEAST_MAGNIFICATION} to {MOST_MAGNIFICATION:.0f}: use the originals, or twinsr stereo for equal views"
         )
     if min(greys[found.magnification > 1].shape) / ratio < _SMALLEST_OVERLAP:
         raise TwinsrError(f"the overlap is under {_SMALLEST_OVERLAP} wide pixels across: use larger pictures")

@@ -19,7 +19,7 @@ class PaperOptions:
     alignment_steps: int = 1000
     """Steps of the paper recipe's flow network."""
     vgg: Path | None = None
-    """VGG-16 weights for the contrastive loss. Without it they come from Hugging Face."""
+    """VGG-16 weights for the contrastive loss or LPIPS. Without it they come from Hugging Face."""
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ class Adaptation:
             raise TwinsrError(f"the recipe must be one of {get_args(RecipeName)}, and parts among {get_args(Part)}")
         if min(1 if self.steps is None else self.steps, self.paper.alignment_steps) < 1 or self.seed < 0:
             raise TwinsrError("steps must be at least 1, and the seed at least 0")
-        if self.recipe == "fast" and self.paper != PaperOptions():
+        if self.recipe == "fast" and self.paper != PaperOptions(vgg=self.paper.vgg):
             raise TwinsrError("these options belong to the paper recipe: add --recipe paper")
 
 

@@ -54,21 +54,21 @@ class TeleSampler:
             grid += cv2.resize(flow, size)
         return cv2.perspectiveTransform(grid, self._from_box)
 
-    def read(self, picture: np.ndarray, flow: np.ndarray | None) -> np.ndarray:
-        """`picture` is this sampler's own, or a version of it, as floats."""
-        positions = self.positions(flow, self.scale)
-        return cv2.remap(picture, positions, None, cv2.INTER_LANCZOS4, borderMode=cv2.BORDER_REPLICATE)  # type: ignore[call-overload]
+    def read(self, flow: np.ndarray | None) -> np.ndarray:
+        """The tele over the box, as floats."""
+        picture, positions = self.picture.astype(np.float32), self.positions(flow, self.scale)
+        return cv2.remap(picture, positions, None, cv2.INTER_LANCZOS4, borderMode=cv2.BORDER_REPLICATE)
 
     def inside(self, flow: np.ndarray | None) -> np.ndarray:
         """1 for the wide pixels that the tele covers, clear of its edge and of any black border; else 0."""
         positions = self.positions(flow, 1)
-        covered = cv2.remap(self._content(), positions, None, cv2.INTER_NEAREST)  # type: ignore[call-overload]
+        covered = cv2.remap(self._content(), positions, None, cv2.INTER_NEAREST)
         return cv2.erode(covered, np.ones((2 * _EDGE + 1,) * 2)).astype(np.float32)
 
     def _content(self) -> np.ndarray:
         """Rectifying or stabilising leaves pure black that reaches the picture's edge."""
-        black = np.pad(cv2.inRange(self.picture, (0, 0, 0), (0, 0, 0)), 1, constant_values=255)  # type: ignore[call-overload]
-        cv2.floodFill(black, None, (0, 0), 1)  # type: ignore[call-overload]
+        black = np.pad(cv2.inRange(self.picture, (0, 0, 0), (0, 0, 0)), 1, constant_values=255)
+        cv2.floodFill(black, None, (0, 0), 1)
         return (black[1:-1, 1:-1] != 1).astype(np.uint8)
 
 
@@ -92,29 +92,31 @@ def align(wide: np.ndarray, tele: np.ndarray, placement: Placement, scale: int, 
     """The flow, then the colours, then the camera, unless that is `known`."""
     sampler = TeleSampler(size_of(wide), tele, placement, scale)
     camera = known or replace(Camera.typical(scale), jpeg_quality=find_jpeg_quality(wide))
-    target, colours = wide[sampler.box].astype(np.float32), sampler.picture.astype(np.float32)
-    grey_target, inside = grey_of(target), sampler.inside(None)
+    target, inside = wide[sampler.box].astype(np.float32), sampler.inside(None)
     _require_agreement(inside)
+    blurred = camera.blurred(sampler.read(None))
+    seen = grey_of(cv2.transform(blurred, match_colour(blurred, target, inside).matrix))
+    flow = dense_flow(grey_of(target), np.where(inside > 0, seen, grey_of(target)))
+    return along_flow(sampler, wide[sampler.box], flow, camera, measure_camera=not known)
 
-    blurred = camera.blurred(sampler.read(colours, None))
-    matrix = match_colour(blurred, target, inside).matrix
-    seen = grey_of(cv2.transform(blurred, matrix))
-    flow = dense_flow(grey_target, np.where(inside > 0, seen, grey_target))
-    inside = sampler.inside(flow)
+
+def along_flow(
+    sampler: TeleSampler, wide: np.ndarray, flow: np.ndarray, camera: Camera, measure_camera: bool = False
+) -> Overlap:
+    """The overlap that `flow` gives. `wide` is the sampler's box of the frame."""
+    target, inside, sharp = wide.astype(np.float32), sampler.inside(flow), sampler.read(flow)
     _require_agreement(inside)
-
-    sharp = sampler.read(colours, flow)
     sharp = match_colour(cv2.resize(sharp, sampler.size, interpolation=cv2.INTER_AREA), target, inside).apply(sharp)
-    for _ in range(0 if known else _KERNEL_ROUNDS):
-        grey = grey_of(sharp)
+    for _ in range(_KERNEL_ROUNDS * measure_camera):
+        grey, grey_target = grey_of(sharp), grey_of(target)
         weight = inside * _fit_weight(grey_target - camera.blurred(grey), inside)
         camera = replace(camera, kernel=fit_kernel(grey, grey_target, weight, camera))
     blurred = camera.blurred(sharp)
-    if not known:
+    if measure_camera:
         camera = replace(camera, noise=fit_noise(blurred, target, inside > 0, camera))
-    trusted = inside * trust(target, blurred, noise_energy(camera, blurred))
+    trusted = trust(target, blurred, noise_energy(camera, blurred), inside)
     _require_agreement(trusted)
-    return Overlap(sampler, camera, flow, wide[sampler.box], sharp, blurred, inside, trusted)
+    return Overlap(sampler, camera, flow, wide, sharp, blurred, inside, trusted)
 
 
 def noise_energy(camera: Camera, blurred: np.ndarray) -> np.ndarray:

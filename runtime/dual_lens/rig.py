@@ -136,7 +136,7 @@ class DualLensUpscaler:
     def backend(self) -> str:
         return self._upscaler.backend
 
-    def __call__(self, wide: Any, tele: np.ndarray | None = None, out: Any = None) -> Any:
+    def __call__(self, wide: Any, tele: np.ndarray | None = None, *, out: Any = None) -> Any:
         """The enlarged wide frame, of the same kind: a new array, or `out`.
 
         With `tele`, its detail is fused into the overlap. One that is covered or shows something else is left out.
@@ -163,7 +163,8 @@ class DualLensUpscaler:
         """For a pair that is already decoded and aligned."""
         output = self._enlarged(wide)
         rows, columns = (slice(side.start * self.scale, side.stop * self.scale) for side in overlap.sampler.box)
-        add_levels(output[rows, columns], missing_detail(overlap, self._enlarged))
+        box, modelled = output[rows, columns], not self.record.get("real_pairs")
+        add_levels(box, missing_detail(overlap, to_network(box, "uint8"), self._enlarged, modelled))
         return output
 
     def alignment(self, wide: np.ndarray, tele: np.ndarray) -> np.ndarray:

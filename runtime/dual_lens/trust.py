@@ -4,23 +4,26 @@ import cv2
 import numpy as np
 
 _WINDOW = 1.0
-_STRICTNESS = 10.0
-_FLAT = 2.0
+_HALF_TRUSTED, _MOST_FORGIVEN = 0.07, 0.15  # in wide pixels squared
+_FLAT, _EDGE = 2.0, 20.0  # slopes, in grey levels squared
 
 
-def trust(wide: np.ndarray, seen: np.ndarray, noise_energy: np.ndarray | float) -> np.ndarray:
-    """0 to 1. `seen` is the tele as the wide camera would have seen it; both are RGB or grey floats.
+def trust(wide: np.ndarray, seen: np.ndarray, noise_energy: np.ndarray, inside: np.ndarray) -> np.ndarray:
+    """0 to 1 where `inside` is 1. `seen` is the tele as the wide camera would have seen it, and both are RGB floats.
 
     The mismatch that noise does not explain, over the local slope squared, is about the misalignment squared.
     """
     mismatch = np.maximum(local_energy(wide - seen) - noise_energy, 0)
     wide_slope, seen_slope = (_slope_energy(x) for x in (wide, seen))
     error = mismatch / (np.minimum(wide_slope, seen_slope) + _FLAT + noise_energy)
-    aligned = 1 / (1 + _STRICTNESS * error)
+    # A phone's processing differs between its cameras everywhere. What even the best-aligned edges show is forgiven.
+    edges = error[::2, ::2][(inside * wide_slope)[::2, ::2] > _EDGE]
+    usual = min(float(np.quantile(edges, 0.3)), _MOST_FORGIVEN) if edges.size else 0.0
+    aligned = 1 / (1 + np.maximum(error - usual, 0) / (_HALF_TRUSTED + 2 * usual))
     # A defocused tele has lost even the detail that the wide camera kept.
     sharpness = (seen_slope + 1 + 2 * noise_energy) / (wide_slope + 1)
     trusted = (aligned * np.clip(3 * sharpness - 1, 0, 1)).astype(np.float32)
-    return cv2.GaussianBlur(trusted, (0, 0), _WINDOW)
+    return inside * cv2.GaussianBlur(trusted, (0, 0), _WINDOW)
 
 
 def local_energy(difference: np.ndarray) -> np.ndarray:

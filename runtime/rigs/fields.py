@@ -21,7 +21,7 @@ class _OpenCvLoader(yaml.SafeLoader):
     """Safe YAML that also knows OpenCV's matrix tag."""
 
 
-_OpenCvLoader.add_constructor("tag:yaml.org,2002:opencv-matrix", _OpenCvLoader.construct_yaml_map)
+_OpenCvLoader.add_constructor("tag:yaml.org,2002:opencv-matrix", lambda loader, node: loader.construct_yaml_map(node))
 
 
 class Fields:
@@ -64,13 +64,13 @@ def read_fields(path: Path) -> Fields:
             raise TwinsrError(
                 f"{path} is over {MAX_FILE_BYTES:,} bytes, too large for a calibration: name the right file"
             )
-        values = _parsed(path.read_text(encoding="utf-8-sig").strip(), path)
+        values = _parsed(path.read_text(encoding="utf-8-sig").replace("\xa0", " ").rstrip(), path)
     except UnicodeDecodeError as error:
         raise TwinsrError(f"{path} is not UTF-8 text: save it again as UTF-8") from error
     except OSError as error:
         raise TwinsrError(f"cannot read {path} ({error.strerror}): name a calibration file") from error
     except (ValueError, RecursionError, yaml.YAMLError, ElementTree.ParseError) as error:
-        reason = first_line(Exception(" ".join(str(error).split())))
+        reason = first_line(Exception(" ".join(str(error).replace('in "<unicode string>",', "at").split())))
         raise TwinsrError(f"{path} does not parse ({reason}): mend it, or save it again from its tool") from error
     if not isinstance(values, dict):
         raise TwinsrError(f"{path} is not a calibration: give an OpenCV, ROS, KITTI, Middlebury or twinsr file")
@@ -78,9 +78,9 @@ def read_fields(path: Path) -> Fields:
 
 
 def _parsed(text: str, path: Path) -> Any:
-    if text.startswith("<"):
-        return {node.tag: node.findtext("data", node.text) for node in ElementTree.fromstring(text)}
-    if text.startswith("{"):
+    if text.lstrip().startswith("<"):
+        return {node.tag: node.findtext("data", node.text) for node in ElementTree.fromstring(text.lstrip())}
+    if text.lstrip().startswith("{"):
         return json.loads(text)
     if _KITTI_OR_MIDDLEBURY.search(text):
         values: dict[str, str] = {}
@@ -89,5 +89,7 @@ def _parsed(text: str, path: Path) -> Any:
                 raise TwinsrError(f"{path} gives {name} twice, differently: remove one")
         return values
     # OpenCV's first line is not YAML, nor is its older "data:[". A topic echo holds many messages; the first will do.
-    text = re.sub(r"^%YAML.*", "", text, flags=re.MULTILINE).replace(":[", ": [").expandtabs(4)
+    text = re.sub(r"^%YAML.*", "", text, flags=re.MULTILINE).replace(":[", ": [")
+    if "\t" in text:  # YAML forbids tabs. What we read is one level deep, so any indent means the same.
+        text = re.sub(r"^[ \t]+", "  ", text, flags=re.MULTILINE).expandtabs(1)
     return next(filter(None, yaml.load_all(text, _OpenCvLoader)), None)

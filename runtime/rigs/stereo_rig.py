@@ -93,9 +93,9 @@ class StereoRig:
 
     def enlarged(self, scale: int) -> "StereoRig":
         """The rig of the rectified frames once they are upscaled. Depth from it is as metric as from this one."""
-        views = (View.rectified(rescaling(scale, scale) @ view.projection) for view in (self.left, self.right))
+        left, right = (View.rectified(rescaling(scale, scale) @ view.projection) for view in (self.left, self.right))
         size = self.rectified_size or self.size
-        return StereoRig(*views, size=size and Size(size.width * scale, size.height * scale))  # type: ignore[misc]
+        return StereoRig(left, right, size and Size(size.width * scale, size.height * scale))
 
     def sized(self, frame: Size) -> "StereoRig":
         return replace(self, size=frame)

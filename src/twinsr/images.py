@@ -75,7 +75,8 @@ def _other_views(path: Path, header: Image.Image, stereo: bool) -> list[Picture]
     contents, pictures = np.fromfile(path, np.uint8), []
     profile = header.info.get("icc_profile") if header.mode not in ("CMYK", "LA") else None
     swap, rows, columns = _UPRIGHT.get(_orientation(header), (0, 1, 1))
-    header.verify()
+    if header.format == "PNG":  # libpng would print its own complaint about a cut file
+        header.verify()
     for number in numbers:
         if number:
             header.seek(number)

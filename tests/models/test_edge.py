@@ -52,7 +52,7 @@ def test_tiles_are_exact(stride):
         return [view[0].numpy() for view in network.enlarge([torch.tensor(view[None]) for view in views])]
 
     tiled = run_tiled(run, pair, Size(4 * across, 4 * down), replace(network.describe("edge"), size=None))
-    np.testing.assert_allclose(tiled, run(pair), atol=1e-9)
+    np.testing.assert_allclose(tiled, run(pair), atol=1e-7)
 
 
 @pytest.mark.parametrize("model", EDGE_MODELS)

@@ -47,7 +47,7 @@ def test_supplied_pixels_keep_the_margin(length, cells, margin, multiple):
 @given(st.integers(1, 8000), st.integers(1, 8000), st.booleans())
 def test_chosen_tiles_are_bounded(width, height, local):
     tile = tile_for(Size(width, height), replace(STEREO, local=local, margin=Size(80, 18), size_multiple=2))
-    assert tile.width * tile.height < 340_000
+    assert tile.width * tile.height < (1_250_000 if local else 680_000)
     assert tile.width % 2 == tile.height % 2 == 0
 
 

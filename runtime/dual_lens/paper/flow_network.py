@@ -4,6 +4,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from twinsr.models.regions import without_autocast
+
 SIDE_MULTIPLE = 16
 
 
@@ -46,7 +48,7 @@ class FlowNetwork(nn.Module):
         x = skips.pop()
         for predict, enlarge, enlarge_flow in zip(self.predict, self.enlarge, self.enlarge_flow, strict=False):
             x = torch.cat([skips.pop(), F.leaky_relu(enlarge(x), 0.1), enlarge_flow(predict(x))], 1)
-        with torch.autocast(x.device.type, enabled=False):  # bf16 cannot place a pixel finely enough
+        with without_autocast(x):  # bf16 cannot place a pixel finely enough
             return self.predict[-1](x.float())
 
 

@@ -68,7 +68,7 @@ def aligned_pair(
     """The warped wide against the tele as the homography alone placed it, and the discriminator's map."""
     sampler, camera, scale = overlap.sampler, overlap.camera, overlap.camera.scale
     inside, wide = sampler.inside(None), overlap.wide.astype(np.float32)
-    tele = sampler.read(sampler.picture.astype(np.float32), None)
+    tele = sampler.read(None)
     matching = inside * overlap.trust
     tele = (
         match_colour(cv2.resize(tele, sampler.size, interpolation=cv2.INTER_AREA), wide, matching)
@@ -96,5 +96,7 @@ def aligned_pair(
         pair = pair._replace(low=255 * warped[0].permute(1, 2, 0).contiguous().cpu().numpy())
         realness = None if judged is None else judged[0, 0].cpu().numpy()
     blurred = camera.blurred(pair.high)
-    pair = pair._replace(weight=pair.weight * (trust(pair.low, blurred, noise_energy(camera, blurred)) > _MASKED_BELOW))
+    pair = pair._replace(
+        weight=pair.weight * (trust(pair.low, blurred, noise_energy(camera, blurred), pair.weight) > _MASKED_BELOW)
+    )
     return pair.cut(_FURTHER_TRIM, _FURTHER_TRIM, *(side - 2 * _FURTHER_TRIM for side in sides)), realness

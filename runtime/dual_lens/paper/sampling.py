@@ -28,6 +28,6 @@ class PatchSampler:
     def patch(self, guided: bool, random: Generator) -> Pair:
         """With three coin flips: mirrored, upside down, and turned."""
         mirror, upside_down = random.choice((1, -1), 2)
-        turns = random.integers(2)
+        turns = int(random.integers(2))
         parts = self.pair.patch(*self.corner(guided, random), self.side)
         return Pair(*(np.rot90(part[::upside_down, ::mirror], turns) for part in parts))

@@ -112,7 +112,7 @@ def _stream(camera: DualLensUpscaler, sources: list[Path], output: Path, no_fusi
         return
     folder = sources[0]
     if len(sources) == 2:
-        pairs, unpaired = pairs_across(*sources, DUAL_LENS, output)
+        pairs, unpaired = pairs_across(folder, sources[1], DUAL_LENS, output)
     else:
         named, unpaired = pair_up(pictures_in(folder, output), folder, DUAL_LENS)
         pairs = list(named.values())

@@ -25,7 +25,6 @@ def evaluate(
     one_view: bool = False,
     perceptual: bool = False,
     disparity: bool = False,
-    vgg: Path | None = None,
     json: bool = False,
     csv: Path | None = None,
     crops: Path | None = None,
@@ -42,7 +41,6 @@ def evaluate(
         one_view: Give the model each view twice, to see what the second view is worth.
         perceptual: Add LPIPS, disparity error and the perceptual score made from them. Needs PyTorch.
         disparity: Add the error of OpenCV's SGBM on the output, against SGBM on the true pair.
-        vgg: VGG-16 weights for LPIPS. Without it they come from Hugging Face.
         json: Print JSON instead of a table.
         csv: Write each scene's scores to this file.
         crops: Write a zoomed comparison of each scene to this folder.
@@ -51,13 +49,15 @@ def evaluate(
     """
     if csv:
         check_output(csv, ".csv")
-    protocol = Protocol(scale, degradation, one_view, perceptual, disparity or perceptual, vgg, crops)
+    protocol = Protocol(scale, degradation, one_view, perceptual, disparity or perceptual, how.paper.vgg, crops)
     if save_cases and not dual_lens:
         raise TwinsrError("--save-cases writes what --dual-lens makes: add --dual-lens ig, ag or ig-jpeg")
     if dual_lens or holds_dual_lens_shots(dataset):
         from twinsr.train.dual_lens_evaluation import evaluate_dual_lens
 
-        if protocol != Protocol(scale, crops=crops) or options != ModelOptions(device=options.device):
+        if protocol != Protocol(scale, vgg=how.paper.vgg, crops=crops) or options != ModelOptions(
+            device=options.device
+        ):
             raise TwinsrError("dual-lens cases are each adapted to, so stereo options do not apply: use --recipe")
         cases = made_cases(dataset, dual_lens, scale or 2) if dual_lens else stored_cases(dataset)
         if save_cases:

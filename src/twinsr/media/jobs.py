@@ -39,7 +39,7 @@ def run_jobs(jobs: Iterable[Job], enlarge: Enlarge, total: int | None, live: boo
     with (
         Stream(attempt, 1, "drop" if live else "wait") as stream,
         closing(stream.map((job,) for job in jobs)) as results,
-    ):  # type: ignore[type-var]
+    ):
         for job in tqdm(results, total=total, unit="pair", leave=False, disable=progress_hidden()):
             if isinstance(job.views, TwinsrError):
                 failed += 1

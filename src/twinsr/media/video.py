@@ -32,7 +32,7 @@ def upscale_cameras(sources: list[str], targets: list[Path], enlarge: Enlarge, f
     if taken := [target for target in targets if target.exists()]:
         raise TwinsrError(f"{taken[0]} holds an earlier recording: move it, or choose another -o")
     with ExitStack() as stack:
-        cameras = [cv2.VideoCapture(int(source) if source.isdecimal() else source) for source in sources]  # type: ignore[call-overload]
+        cameras = [cv2.VideoCapture(int(source) if source.isdecimal() else source) for source in sources]
         for source, camera in zip(sources, cameras, strict=True):
             stack.callback(camera.release)
             if not camera.isOpened():

@@ -50,6 +50,16 @@ def _opened(path: Path) -> Iterator[Any]:
         yield container
 
 
+def _planar_format(grey: bool, deep: bool) -> str:
+    return ("gray" if grey else "yuv444p") + "16le" * deep
+
+
+def _planes(frame: Any) -> list[np.ndarray]:
+    """Writable views of a planar frame's own memory."""
+    dtype = np.uint16 if frame.format.components[0].bits > 8 else np.uint8
+    return [np.frombuffer(plane, dtype).reshape(plane.height, -1)[:, : plane.width] for plane in frame.planes]
+
+
 class VideoReader:
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -91,15 +101,10 @@ class VideoReader:
                 yield TwinsrError(f"{self.path} is cut short after {float(time):.2f} s ({error.strerror})")
 
     def _pixels(self, frame: Any) -> np.ndarray:
-        if self._grey:
-            pixels = frame.to_ndarray(format="gray16le" if self._deep else "gray")
-        else:
-            to_yuv = {"dst_colorspace": "ITU601", "dst_color_range": _LIMITED_RANGE} if self._from_rgb else {}
-            planes = frame.reformat(
-                format="yuv444p16le" if self._deep else "yuv444p", interpolation="BICUBIC", **to_yuv
-            )
-            luma, *chroma = planes.to_ndarray()
-            pixels = rgb_from_planes(luma, np.dstack(chroma))
+        to_yuv = {"dst_colorspace": "ITU601", "dst_color_range": _LIMITED_RANGE} if self._from_rgb else {}
+        planar = frame.reformat(format=_planar_format(self._grey, self._deep), interpolation="BICUBIC", **to_yuv)
+        luma, *chroma = _planes(planar)
+        pixels = rgb_from_planes(luma, np.dstack(chroma)) if chroma else luma.copy()
         return np.rot90(pixels, round(frame.rotation / 90))
 
 
@@ -111,7 +116,7 @@ class VideoWriter:
         self._video = container.add_stream("libx264", style.rate, _ENCODING, time_base=style.time_base)
         sounds = source.streams.audio if source else ()
         self._sounds = {sound.index: container.add_stream_from_template(sound) for sound in sounds}
-        self._audio = (packet for packet in source.demux(sounds) if packet.size) if sounds else iter(())
+        self._audio: Iterator[Any] = (packet for packet in source.demux(sounds) if packet.size) if sounds else iter(())
         self._durations: dict[int, int] = {}
         self.size: Size | None = None
 
@@ -143,16 +148,13 @@ class VideoWriter:
         self._copy_audio(None)
 
     def _picture(self, pixels: np.ndarray) -> Any:
-        deep = pixels.dtype == np.uint16
-        if pixels.ndim == 2:
-            picture = av.VideoFrame.from_ndarray(np.ascontiguousarray(pixels), "gray16le" if deep else "gray")
-        else:
-            luma, chroma = planes_from_rgb(pixels, 1, 1)
-            planes = np.stack([luma, chroma[..., 0], chroma[..., 1]])
-            picture = av.VideoFrame.from_ndarray(planes, "yuv444p16le" if deep else "yuv444p")
-        return picture.reformat(
-            self.size.width, self.size.height, self._video.codec_context.pix_fmt, interpolation="AREA"
-        )  # type: ignore[union-attr]
+        grey = pixels.ndim == 2
+        picture = av.VideoFrame(*size_of(pixels), _planar_format(grey, pixels.dtype == np.uint16))
+        luma, chroma = (pixels, pixels[..., None][..., :0]) if grey else planes_from_rgb(pixels, 1, 1)
+        for plane, values in zip(_planes(picture), (luma, *np.moveaxis(chroma, 2, 0)), strict=True):
+            plane[:] = values
+        codec = self._video.codec_context
+        return picture.reformat(codec.width, codec.height, codec.pix_fmt, interpolation="AREA")
 
     def _mux(self, packets: list[Any]) -> None:
         for packet in packets:

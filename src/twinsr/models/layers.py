@@ -4,6 +4,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from twinsr.models.regions import without_autocast
+
 NORM_EPSILON = 1e-6
 _PICTURE_GAIN = 4.0
 
@@ -60,7 +62,7 @@ class DetailHead(nn.Conv2d):
         # Both parts are convolutions at the small size, with channels ordered by row, column and colour.
         assert self.bias is not None
         detail = F.conv2d(features, self.weight * self.gain, self.bias * self.gain, padding=1)
-        with torch.autocast(picture.device.type, enabled=False):  # bf16 would round the picture itself
+        with without_autocast(picture):  # bf16 would round the picture itself
             smooth = F.conv2d(F.pad(picture, (self.reach,) * 4, mode="replicate"), self.plain, stride=self.cell)
         count, _, height, width = detail.shape
         cells = (detail + smooth).permute(0, 2, 3, 1).reshape(count * height, width, self.zoom, self.zoom * 3)

@@ -79,8 +79,8 @@ class LshAttention(nn.Module):
         in_chunks: list[tuple[Tensor, ...]] = []
         for own, near in zip(queries, keys, strict=True):
             if in_chunks:
-                own, near = _after(in_chunks[-1][0], own, near)
-            in_chunks.append(self.by_rows(partial(_chunk_attention, *tables, own, near)))
+                own, near = (_after(in_chunks[-1][0].flatten()[:1], each) for each in (own, near))
+            in_chunks.append(self.by_rows(partial(_chunk_attention, tables, own, near)))
         sums, shifts, totals = zip(*in_chunks, strict=True)
         at_home = (torch.stack(part).flatten(2).gather(2, places) for part in (shifts, totals))
         shares = self.wide(_shares, *at_home).to(value.dtype)[..., None]
@@ -91,26 +91,24 @@ class LshAttention(nn.Module):
         )
 
 
-def _chunk_attention(
-    match: Tensor, unit: Tensor, value: Tensor, learned: Tensor, queries: Tensor, keys: Tensor
-) -> tuple[Tensor, Tensor, Tensor]:
+def _chunk_attention(tables: list[Tensor], queries: Tensor, keys: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     """Each chunk's `queries` attend to its `keys`; both are row numbers in the four tables.
 
     Returns the weighted sums of values, what was taken from each query's scores, and the sums of the weights.
     """
+    match, unit, value, learned = tables
     # Keys by queries, so that the learned scores are whole rows of their table.
     scores = F.embedding(keys, unit) @ F.embedding(queries, match).mT + F.embedding(keys, learned)
     # With this shift the weights add up to at most 1, so no sum can overflow fp16.
     shift = scores.detach().amax(2, keepdim=True) + math.log(keys.shape[-1])
     weights = (scores - shift).exp()
     total = weights.sum(2, keepdim=True)
-    return weights.mT @ F.embedding(keys, value), shift, total
+    return weights.mT @ F.embedding(_after(total[:, :, 0, :1], keys), value), shift, total
 
 
-def _after(earlier: Tensor, *numbers: Tensor) -> list[Tensor]:
-    """The same numbers, made to depend on `earlier`. TensorRT would otherwise hold every round's scores at once."""
-    zero = (earlier.flatten()[:1].abs() < 0).long()
-    return [each + zero for each in numbers]
+def _after(earlier: Tensor, numbers: Tensor) -> Tensor:
+    """The same numbers, made to depend on `earlier`. TensorRT would otherwise gather for every round at once."""
+    return numbers + (earlier.abs() < 0).long()
 
 
 def _shares(shifts: Tensor, totals: Tensor) -> Tensor:

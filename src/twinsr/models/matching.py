@@ -13,7 +13,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from twinsr.description import Size
-from twinsr.models.regions import FullPrecision
+from twinsr.models.regions import FullPrecision, without_autocast
 
 EVIDENCE_CHANNELS, PHASE_CHANNELS = 8, 4
 _DISPARITIES = range(-8, 40)
@@ -68,10 +68,9 @@ class Matcher(nn.Module):
         refining = (self.stride > 1) * 8
         return Size(self.stride * (_DISPARITIES.stop + 6) + 9 + refining, self.stride * 4 + 3 + refining // 2)
 
-    @torch.no_grad()
     def forward(self, left: Tensor, right: Tensor) -> tuple[Match, Match]:
         """The views are (N, 3, H, W) in [0, 1]."""
-        with torch.autocast(left.device.type, enabled=False):
+        with without_autocast(left):
             greys = [self._filtered(view, "grey") for view in (left, right)]
             details = [self._filtered(grey, "detail") for grey in greys]
             if self.stride > 1:
@@ -97,7 +96,7 @@ class Matcher(nn.Module):
         around = costs.gather(-1, best + torch.arange(-1, 2, device=own.device)).permute(0, 3, 1, 2)
 
         def vertex(around: Tensor) -> Tensor:
-            before, least, after = around.split(1, 1)
+            before, least, after = (around[:, n : n + 1] for n in range(3))
             bend = (2 * (before + after - 2 * least)).clamp(min=1e-7)
             return best.permute(0, 3, 1, 2) + first + ((before - after) / bend).clamp(-0.5, 0.5)
 
@@ -136,8 +135,8 @@ class Matcher(nn.Module):
         column, t = whole.long() + torch.arange(width, device=own.device), offset - whole
         weights = self._filtered(torch.cat([t, t * t, t * t * t], 1), "lanczos")
         aligned = other.gather(3, column.clamp(0, width - 1))
-        for tap, weight in zip(_TAPS, weights.split(1, 1), strict=True):
-            aligned = aligned + weight * other.gather(3, (column + tap).clamp(0, width - 1))
+        for n, tap in enumerate(_TAPS):
+            aligned = aligned + weights[:, n : n + 1] * other.gather(3, (column + tap).clamp(0, width - 1))
         return column, t, self._filtered(own - aligned, "detail")
 
     def _filtered(self, x: Tensor, name: str) -> Tensor:

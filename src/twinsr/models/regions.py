@@ -1,6 +1,7 @@
 """Marks on parts of a network. Export writes them into node names, where the runtime acts on them."""
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import torch
@@ -21,5 +22,11 @@ class FullPrecision(nn.Module):
     """Runs a function in at least fp32, in half-precision networks and graphs too. The result stays wide."""
 
     def forward(self, function: Callable[..., Any], *tensors: Tensor) -> Any:
-        with torch.autocast(tensors[0].device.type, enabled=False):
+        with without_autocast(tensors[0]):
             return function(*(x.to(torch.promote_types(x.dtype, torch.float32)) for x in tensors))
+
+
+def without_autocast(like: Tensor) -> AbstractContextManager:
+    """Nothing at all where autocast is off: export would trace the context as a subgraph, and lose the marks in it."""
+    kind = like.device.type
+    return torch.autocast(kind, enabled=False) if torch.is_autocast_enabled(kind) else nullcontext()

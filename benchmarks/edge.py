@@ -1,0 +1,174 @@
+"""The edge models: quality, speed against the yardstick, scaling with frame size, streaming, and estimates."""
+
+import time
+from pathlib import Path
+from statistics import median
+from tempfile import TemporaryDirectory
+from typing import Literal, get_args
+
+import cv2
+import numpy as np
+import torch
+import tyro
+from common import heading, psnr_on, python, report, twinsr, yardstick_seconds
+from plot import plot
+
+from twinsr.calibration.layers import find_layers
+from twinsr.description import DEFAULT_SIZE, Size
+from twinsr.export.exporter import graph_for
+from twinsr.export.roofline import estimate_boards
+from twinsr.host import peak_megabytes
+from twinsr.images import Picture, write_pictures
+from twinsr.models.weights import load_weights
+from twinsr.optics import quantised
+from twinsr.resize import enlarge_bicubic
+from twinsr.runtime import StereoUpscaler, Stream
+from twinsr.runtime.catalogue import DEFAULT_MODEL, shipped_int8, weights_path
+from twinsr.runtime.graphs.graph import at_size
+from twinsr.runtime.sample import motorcycle
+
+Part = Literal["quality", "speed", "stream", "boards"]
+MODELS = ("edge-x4", "edge-x2", "camera-x2")
+
+
+def main(test: Path, yardstick: Path, parts: tuple[Part, ...] = get_args(Part), picture: Path | None = None) -> None:
+    """`test` holds KITTI2015/ and Middlebury4/. With `picture`, the speed part also plots quality against latency."""
+    heading("Edge models")
+    if "stream" in parts:  # first, while this process's peak memory is the stream's
+        streaming()
+    if "quality" in parts:
+        quality(test / "KITTI2015", test / "Middlebury4")
+    if "speed" in parts:
+        shares = speed(yardstick)
+        if picture:
+            plot(
+                {model: (psnr_on(test / "KITTI2015", model), shares[model]) for model in shares if "x4" in model},
+                picture,
+            )
+    if "boards" in parts:
+        for what, model in (("fp16", "edge-x2"), ("INT8", str(shipped_int8("edge-x2")))):
+            estimate = estimate_boards(model, Size(640, 360))["Orin Nano Super"]
+            report(f"edge-x2, 640x360, {what}, Orin Nano Super (an estimate)", f"{estimate:.1f} ms")
+    if torch.cuda.is_available():
+        ours, theirs = seconds_with_cuda_graph("edge-x4"), yardstick_seconds(yardstick, "nafssr-t", device="cuda")
+        report(
+            f"edge-x4 on {torch.cuda.get_device_name()}", f"{1000 * ours:.2f} ms: {theirs / ours:.1f} times nafssr-t"
+        )
+
+
+def quality(kitti: Path, middlebury: Path) -> None:
+    for model in MODELS:
+        report(f"{model}, KITTI2015", f"{psnr_on(kitti, model):.3f} dB")
+    for model in MODELS[:2]:
+        report(f"{model}, KITTI2015, one view twice", f"{psnr_on(kitti, model, '--one-view'):.3f} dB")
+    report("edge-x4, KITTI2015, INT8", f"{psnr_on(kitti, shipped_int8('edge-x4')):.3f} dB")
+    for model in MODELS[1:]:
+        scores = twinsr("eval", kitti, "--model", model, "--degradation", "camera", "--json").json
+        report(
+            f"{model}, KITTI2015, camera", f"{scores['model']['psnr']:.3f} dB (bicubic {scores['bicubic']['psnr']:.3f})"
+        )
+    scores = twinsr("eval", middlebury, "--model", "edge-x4", "--disparity", "--json").json
+    for method in ("bicubic", "model"):
+        figures = f"{scores[method]['psnr']:.3f} dB, disparity error {scores[method]['disparity_px']:.3f} px"
+        report(f"Middlebury4 at x4, {method.replace('model', 'edge-x4')}", figures)
+
+
+def speed(yardstick: Path) -> dict[str, float]:
+    """Returns each model's time as a share of the yardstick's."""
+
+    def bench(model: str, size: Size, runs: int) -> tuple[float, float]:
+        found = twinsr(
+            "bench", "--model", model, "--size", size, "--runs", runs, "--warm-up", 1 + runs // 5, "--json"
+        ).json
+        return found["p50_ms"], found["peak_host_mb"]
+
+    peak, small = (
+        arithmetic_peak(),
+        {model: bench(model, DEFAULT_SIZE, 15)[0] for model in (*MODELS[:2], "scglanet-lite-x4")},
+    )
+    theirs = 1000 * yardstick_seconds(yardstick, "nafssr-t")
+    report("the yardstick's nafssr-t, 320x180", f"{theirs:.0f} ms")
+    report("the fp32 peak of this machine, by large convolutions", f"{peak / 1e9:.0f} GMAC/s")
+    for model, ms in small.items():
+        macs = sum(layer.macs for layer in find_layers(at_size(graph_for(model), DEFAULT_SIZE)))
+        figures = f"{ms:.0f} ms, {theirs / ms:.1f} times as fast; {macs / 1e9:.1f} GMAC, {1000 * macs / ms / peak:.0%} of peak"
+        report(f"{model}, 320x180", figures)
+    for size, runs in ((Size(160, 90), 15), (Size(641, 359), 3), (Size(1920, 1080), 2)):
+        ms, megabytes = bench("edge-x4", size, runs)
+        per_pixel = ms / (size.width * size.height) / (small["edge-x4"] / (320 * 180))
+        report(f"edge-x4, {size}", f"{ms:.0f} ms, {per_pixel:.2f} times the cost a pixel, {megabytes:.0f} MB")
+    with TemporaryDirectory() as scratch:
+        files = {
+            Path(scratch, f"{side}.png"): Picture(view) for side, view in zip("LR", pair_at(640, 360), strict=True)
+        }
+        write_pictures(files)
+        for model in (DEFAULT_MODEL, "edge-x4"):
+            runs = [twinsr("stereo", *files, "--model", model, "-o", Path(scratch, "out")).seconds for _ in range(3)]
+            report(f"twinsr stereo, {model}, 640x360, from a cold start", f"{median(runs):.2f} s")
+    timed = "import time; t = time.perf_counter(); import twinsr.runtime; print(time.perf_counter() - t)"
+    report("import twinsr.runtime", f"{float(python('-c', timed)):.2f} s")
+    return {model: ms / theirs for model, ms in small.items()}
+
+
+def streaming() -> None:
+    pair, random = pair_at(160, 90), np.random.default_rng(0)
+    with StereoUpscaler() as upscale:
+        noisy = [[quantised(view + random.normal(0, 2, view.shape)) for view in pair] for _ in range(12)]
+        ours, bicubic = (
+            [upscale(*views)[0] for views in noisy],
+            [enlarge_bicubic(views[0], upscale.scale) for views in noisy],
+        )
+        report(
+            f"{DEFAULT_MODEL}: flicker at noise 2, against bicubic",
+            f"{np.std(ours, 0).mean() / np.std(bicubic, 0).mean():.2f}",
+        )
+
+        bare, streamed, peaks = 0.0, 0.0, []
+        with Stream(upscale) as stream:
+            for _ in range(5):  # in turns, since this machine's speed drifts
+                start = time.perf_counter()
+                for _ in range(40):
+                    upscale._main.run(pair)
+                bare += time.perf_counter() - start
+                start = time.perf_counter()
+                sum(1 for _ in stream.map([tuple(pair)] * 200))
+                streamed += time.perf_counter() - start
+                peaks.append(peak_megabytes())
+    report("1,000 streamed 160x90 pairs, against the bare graph's rate", f"{(1000 / streamed) / (200 / bare):.0%}")
+    report("peak memory after 200 and after 1,000", f"{peaks[0]:.0f} MB, {peaks[-1]:.0f} MB")
+
+
+def pair_at(width: int, height: int) -> list[np.ndarray]:
+    return [cv2.resize(view, (width, height), interpolation=cv2.INTER_AREA) for view in motorcycle()]
+
+
+def arithmetic_peak() -> float:
+    """Multiply-adds a second, by the best of several large convolutions."""
+    x = torch.rand(4, 256, 48, 48).contiguous(memory_format=torch.channels_last)
+    kernel, seconds = torch.rand(256, 256, 3, 3).contiguous(memory_format=torch.channels_last), []
+    for _ in range(12):
+        start = time.perf_counter()
+        torch.nn.functional.conv2d(x, kernel)
+        seconds.append(time.perf_counter() - start)
+    return 4 * 46 * 46 * kernel.numel() / min(seconds)
+
+
+@torch.inference_mode()
+def seconds_with_cuda_graph(model: str) -> float:
+    """PyTorch in fp16 at 320x180. No GPU has run this function."""
+    network, pair = load_weights(weights_path(model))[0].cuda().half(), torch.rand(1, 2, 180, 320, 3).cuda().half()
+    with torch.cuda.stream(torch.cuda.Stream()):
+        for _ in range(3):
+            network(pair)
+    torch.cuda.synchronize()
+    with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
+        network(pair)
+    start = time.perf_counter()
+    for _ in range(200):
+        graph.replay()
+    torch.cuda.synchronize()
+    return (time.perf_counter() - start) / 200
+
+
+if __name__ == "__main__":
+    tyro.cli(main)
