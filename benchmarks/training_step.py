@@ -34,7 +34,7 @@ print(statistics.median(times[1:]))
 _WARM_UP, _STEPS = 2, 8
 
 
-def main(data: Path, yardstick: Path) -> None:
+def main(data: Path, yardstick: Path, compile: bool = False) -> None:
     """`data` is a folder of stereo pairs. No block is dropped, so both sides do the same arithmetic."""
     heading("Training step")
     keep_freed_memory()
@@ -44,7 +44,7 @@ def main(data: Path, yardstick: Path) -> None:
         samples = Samples(Data(data), 4, 2, 0, Path(cache))
         for number in range(3 * (_WARM_UP + _STEPS)):  # each picture is decoded once in a run; time the rest of it
             samples[number]
-        for compiled in (False, True):
+        for compiled in (False, True)[: 1 + compile]:
             recipe = Recipe(
                 SIZES["scglanet-t"], optimisation=Optimisation(batch=3), execution=Execution(compile=compiled)
             )
