@@ -91,8 +91,8 @@ def speed(yardstick: Path) -> dict[str, float]:
     report("the fp32 peak of this machine, by large convolutions", f"{peak / 1e9:.0f} GMAC/s")
     for model, ms in small.items():
         macs = sum(layer.macs for layer in find_layers(at_size(graph_for(model), DEFAULT_SIZE)))
-        figures = f"{ms:.0f} ms, {theirs / ms:.1f} times as fast; {macs / 1e9:.1f} GMAC, {1000 * macs / ms / peak:.0%} of peak"
-        report(f"{model}, 320x180", figures)
+        work = f"{macs / 1e9:.1f} GMAC, {1000 * macs / ms / peak:.0%} of peak"
+        report(f"{model}, 320x180", f"{ms:.0f} ms, {theirs / ms:.1f} times as fast; {work}")
     for size, runs in ((Size(160, 90), 15), (Size(641, 359), 3), (Size(1920, 1080), 2)):
         ms, megabytes = bench("edge-x4", size, runs)
         per_pixel = ms / (size.width * size.height) / (small["edge-x4"] / (320 * 180))
@@ -103,8 +103,8 @@ def speed(yardstick: Path) -> dict[str, float]:
         }
         write_pictures(files)
         for model in (DEFAULT_MODEL, "edge-x4"):
-            runs = [twinsr("stereo", *files, "--model", model, "-o", Path(scratch, "out")).seconds for _ in range(3)]
-            report(f"twinsr stereo, {model}, 640x360, from a cold start", f"{median(runs):.2f} s")
+            starts = [twinsr("stereo", *files, "--model", model, "-o", Path(scratch, "out")).seconds for _ in range(3)]
+            report(f"twinsr stereo, {model}, 640x360, from a cold start", f"{median(starts):.2f} s")
     timed = "import time; t = time.perf_counter(); import twinsr.runtime; print(time.perf_counter() - t)"
     report("import twinsr.runtime", f"{float(python('-c', timed)):.2f} s")
     return {model: ms / theirs for model, ms in small.items()}

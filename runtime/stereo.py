@@ -13,7 +13,7 @@ from twinsr.images import size_of
 from twinsr.runtime.catalogue import DEFAULT_MODEL
 from twinsr.runtime.frames import checked_frames
 from twinsr.runtime.layouts import Layout, split_views
-from twinsr.runtime.offsets import lined_up, are_unrelated
+from twinsr.runtime.offsets import are_unrelated, lined_up
 from twinsr.runtime.rigs.calibration_files import Calibration
 from twinsr.runtime.rigs.stereo_rig import StereoRig
 from twinsr.runtime.upscaler import Model, Upscaler
@@ -68,7 +68,7 @@ class StereoUpscaler(Upscaler):
         if self._rig_for:
             frames = self._rig_for(size_of(frames[0]), frames[0].shape[2:] in ((), (1,))).rectify(frames)
         if not self.description.local and are_unrelated(*frames):
-            # Attention must take something from the other view, even from a blank or wrong one. Block matching need not.
+            # Attention must take something from the other view, even a blank or wrong one. Block matching need not.
             enlarge = super()._enlarged
             return [enlarge([frame, frame])[side] for side, frame in enumerate(frames)]
         if self._rig_for or self._rectified:

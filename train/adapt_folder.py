@@ -12,7 +12,8 @@ from twinsr.files import refuse_overwriting
 from twinsr.images import read_picture, write_pictures
 from twinsr.pairing import Pair
 from twinsr.runtime.dual_lens.options import DEFAULT_ADAPTATION, Adaptation
-from twinsr.runtime.dual_lens.rig import DualLensUpscaler, Shot, checked_scale
+from twinsr.runtime.dual_lens.rig import DualLensUpscaler
+from twinsr.runtime.dual_lens.shot import Shot, check_scale
 from twinsr.train.ranks import joined
 
 log = logging.getLogger(__name__)
@@ -36,7 +37,7 @@ def adapt_folder(
         device: auto, cpu or cuda.
     """
     shots = find_dual_lens_shots(data)
-    checked_scale(scale)
+    check_scale(scale)
     refuse_overwriting([path for pair in shots.values() for path in pair], [out / f"{name}.png" for name in shots])
     with joined(device, patience=timedelta(days=7)) as ranks:  # one rank may finish hours before another
         failures = 0

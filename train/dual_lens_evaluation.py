@@ -11,7 +11,8 @@ from twinsr.errors import TwinsrError
 from twinsr.images import Picture, size_of, write_pictures
 from twinsr.metrics import luma_scores
 from twinsr.runtime.dual_lens.options import Adaptation
-from twinsr.runtime.dual_lens.rig import DualLensUpscaler, Shot, checked_scale
+from twinsr.runtime.dual_lens.rig import DualLensUpscaler
+from twinsr.runtime.dual_lens.shot import Shot
 from twinsr.train.dual_lens_cases import Case
 from twinsr.train.scores import BICUBIC, MODEL, Scores
 
@@ -25,7 +26,7 @@ def evaluate_dual_lens(cases: Iterable[Case], how: Adaptation, device: str, crop
     scores = Scores(f"{how.recipe}, with fusion", None, notes=["Luma, on rounded output. Bicubic is OpenCV's."])
     for case in cases:
         try:
-            overlap = Shot.of(case.wide, case.tele).aligned(checked_scale(case.scale))
+            overlap = Shot.of(case.wide, case.tele).aligned(case.scale)
         except TwinsrError as error:
             raise TwinsrError(f"{case.name}: {error}") from error
         with DualLensUpscaler.from_overlaps([overlap], how, device) as rig:

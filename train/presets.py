@@ -73,9 +73,9 @@ def edge_x2() -> Recipe:
     base = edge_x4()
     return replace(
         base,
-        network=EdgeConfig(scale=2, width=48, blocks=4, stride=2),
+        network=EdgeConfig(scale=2, width=48, blocks=4, stride=2, gated=True),
         data=replace(base.data, patch="112x48"),
-        optimisation=replace(base.optimisation, steps=20_000),
+        optimisation=replace(base.optimisation, steps=22_000),
     )
 
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 _KERNEL = re.compile(
     r"^Name: (.+?), LayerType: (\w+), Inputs: (.*?), (?:Constants: (.*?), )?Outputs: (.*)$", re.MULTILINE
 )
-_TENSOR = re.compile(r"Dimensions: \[([\d,]*)\].*?Datatype: (\w+)")
+_TENSOR = re.compile(r"Name: (.+?), Dimensions: \[([\d,]*)\].*?Datatype: (\w+)")
 _ACTIVATIONS = re.compile(r"Total Activation Memory: (\d+)")
 _BYTES = {"Half": 2, "BFloat16": 2, "Int8": 1, "UInt8": 1, "Bool": 1, "Int64": 8}
 
@@ -46,4 +46,6 @@ class BuildLog:
 
 
 def _operands(text: str) -> list[Operand]:
-    return [Operand(tuple(map(int, filter(None, sides.split(",")))), kind) for sides, kind in _TENSOR.findall(text)]
+    """A tensor is listed once for each time the kernel's code names it, and is counted once."""
+    by_name = {name: (sides, kind) for name, sides, kind in _TENSOR.findall(text)}
+    return [Operand(tuple(map(int, filter(None, sides.split(",")))), kind) for sides, kind in by_name.values()]

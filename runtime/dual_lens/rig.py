@@ -5,7 +5,7 @@ import logging
 from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -16,39 +16,15 @@ from twinsr.runtime.catalogue import is_weights, model_path
 from twinsr.runtime.colour_formats import Colour, FrameFormat
 from twinsr.runtime.dual_lens.camera import Camera, mean_camera
 from twinsr.runtime.dual_lens.fusion import alignment_picture, missing_detail
-from twinsr.runtime.dual_lens.locating import Placement, locate
 from twinsr.runtime.dual_lens.options import Adaptation
-from twinsr.runtime.dual_lens.overlap import Overlap, align
+from twinsr.runtime.dual_lens.overlap import Overlap
+from twinsr.runtime.dual_lens.shot import Shot
 from twinsr.runtime.frames import add_levels, checked_frames, delivered, to_network
 from twinsr.runtime.upscaler import Upscaler
 
 log = logging.getLogger(__name__)
 
 RIG_FORMAT = 1
-MAX_OUTPUT_PIXELS = 400_000_000
-
-
-class Shot(NamedTuple):
-    """Two frames as the caller gave them, but in the right order."""
-
-    wide: np.ndarray
-    tele: np.ndarray
-    placement: Placement
-    was_swapped: bool
-
-    @classmethod
-    def of(cls, wide: np.ndarray, tele: np.ndarray) -> "Shot":
-        frames = [checked_frames([frame])[0] for frame in (wide, tele)]
-        placement = locate(*(to_network(frame, "uint8") for frame in frames))
-        if placement.magnification > 1:
-            return cls(frames[0], frames[1], placement, False)
-        log.warning("the first picture is the tele and the second is the wide: taking them the other way round")
-        return cls(frames[1], frames[0], placement.swapped(), True)
-
-    def aligned(self, scale: int, camera: Camera | None = None) -> Overlap:
-        if self.wide.shape[0] * self.wide.shape[1] * scale**2 > MAX_OUTPUT_PIXELS:
-            raise TwinsrError(f"x{scale} would make more than {MAX_OUTPUT_PIXELS:,} pixels: crop, or use a lower scale")
-        return align(to_network(self.wide, "uint8"), to_network(self.tele, "uint8"), self.placement, scale, camera)
 
 
 class DualLensUpscaler:
@@ -80,7 +56,7 @@ class DualLensUpscaler:
     ) -> "DualLensUpscaler":
         """Learn the camera from one pair. `options` are the fields of `Adaptation`, such as recipe='paper'."""
         how, frames = Adaptation(**options), FrameFormat(colour, bits)
-        overlap = Shot.of(frames.decoded(wide), frames.decoded(tele)).aligned(checked_scale(scale))
+        overlap = Shot.of(frames.decoded(wide), frames.decoded(tele)).aligned(scale)
         return cls.from_overlaps([overlap], how, device).taking(frames)
 
     @classmethod
@@ -211,9 +187,3 @@ class DualLensUpscaler:
         if self._network is None:
             raise TwinsrError("an exported rig cannot be refined or saved: load its .safetensors file")
         return self._network
-
-
-def checked_scale(scale: int) -> int:
-    if scale not in (2, 4):
-        raise TwinsrError(f"dual lens cannot enlarge {scale} times: use scale 2 or 4")
-    return scale

@@ -21,7 +21,11 @@ class _OpenCvLoader(yaml.SafeLoader):
     """Safe YAML that also knows OpenCV's matrix tag."""
 
 
-_OpenCvLoader.add_constructor("tag:yaml.org,2002:opencv-matrix", lambda loader, node: loader.construct_yaml_map(node))
+def _as_mapping(loader: Any, node: Any) -> dict:
+    return loader.construct_mapping(node, deep=True)
+
+
+_OpenCvLoader.add_constructor("tag:yaml.org,2002:opencv-matrix", _as_mapping)
 
 
 class Fields:

@@ -67,27 +67,32 @@ def read_views(path: Path, stereo: bool = True) -> list[Picture]:
 
 
 def _other_views(path: Path, header: Image.Image, stereo: bool) -> list[Picture]:
-    """Pillow reads the tags. OpenCV reads the pixels, because Pillow would reduce 16-bit colour to 8."""
     # Phones put thumbnails and gain maps in MPO files too.
     entries = getattr(header, "mpinfo", {}).get(_MPO_ENTRIES, []) if stereo else []
     views = [n for n, entry in enumerate(entries) if re.search("Disparity|Multi-Angle", entry["Attribute"]["MPType"])]
-    numbers = sorted({0, *views})[:2]
-    contents, pictures = np.fromfile(path, np.uint8), []
     profile = header.info.get("icc_profile") if header.mode not in ("CMYK", "LA") else None
     swap, rows, columns = _UPRIGHT.get(_orientation(header), (0, 1, 1))
+    pictures = []
+    for number in sorted({0, *views})[:2]:
+        header.seek(number)
+        check_size(Size(*header.size), path)
+        pixels = _decoded(path, header)
+        upright = (pixels.swapaxes(0, 1) if swap else pixels)[::rows, ::columns]
+        pictures.append(Picture(np.ascontiguousarray(upright), profile))
+    return pictures
+
+
+def _decoded(path: Path, header: Image.Image) -> np.ndarray:
+    """Pillow would reduce 16-bit colour to 8, and OpenCV 4 would fill in a cut JPEG without a word."""
+    if header.format in ("JPEG", "MPO"):
+        return np.array(header.convert("L" if header.mode == "L" else "RGB"))
     if header.format == "PNG":  # libpng would print its own complaint about a cut file
         header.verify()
-    for number in numbers:
-        if number:
-            header.seek(number)
-            check_size(Size(*header.size), path)
-        with _decoder_silenced():
-            pixels = cv2.imdecode(contents[header.offset if number else 0 :], cv2.IMREAD_UNCHANGED)  # type: ignore[attr-defined]
-        if pixels is None:
-            raise ValueError("its pixels do not decode")
-        upright = (pixels.swapaxes(0, 1) if swap else pixels)[::rows, ::columns]
-        pictures.append(Picture(swap_red_and_blue(np.ascontiguousarray(upright)), profile))
-    return pictures
+    with _decoder_silenced():
+        pixels = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_UNCHANGED)
+    if pixels is None:
+        raise ValueError("its pixels do not decode")
+    return swap_red_and_blue(pixels)
 
 
 def _heif_views(path: Path, stereo: bool) -> list[Picture]:

@@ -12,7 +12,7 @@ from twinsr.metrics import psnr
 from twinsr.optics import blur_and_sample, gaussian_kernel, jpeg_compressed, quantised
 from twinsr.runtime.dual_lens.camera import find_jpeg_quality
 from twinsr.runtime.dual_lens.locating import locate
-from twinsr.runtime.dual_lens.rig import Shot
+from twinsr.runtime.dual_lens.shot import Shot
 
 SCENE = skimage.data.astronaut()
 KERNEL = gaussian_kernel(14, (2.5, 0.8), 0.6)

@@ -2,7 +2,6 @@
 
 import logging
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 
 from twinsr.console import Output, run_command
@@ -10,14 +9,15 @@ from twinsr.errors import TwinsrError
 from twinsr.files import check_output, refuse_overwriting
 from twinsr.host import keep_freed_memory
 from twinsr.images import Picture, read_picture, write_pictures
+from twinsr.media.dual_lens_stills import dual_lens_stills
 from twinsr.media.jobs import Views
 from twinsr.media.names import is_video
-from twinsr.media.stills import Still, check_targets, upscale_stills
-from twinsr.pairing import DUAL_LENS, pair_up, pairs_across, pictures_in
+from twinsr.media.stills import check_targets, upscale_stills
 from twinsr.runtime.colour_formats import FrameFormat
 from twinsr.runtime.dual_lens.fusion import alignment_picture
 from twinsr.runtime.dual_lens.options import DEFAULT_ADAPTATION, Adaptation
-from twinsr.runtime.dual_lens.rig import DualLensUpscaler, Shot, checked_scale
+from twinsr.runtime.dual_lens.rig import DualLensUpscaler
+from twinsr.runtime.dual_lens.shot import Shot
 
 log = logging.getLogger(__name__)
 
@@ -84,7 +84,7 @@ def dual_lens(
     else:
         shot = Shot.of(*map(frames.decoded, views))
         pictures = pictures[:: -1 if shot.was_swapped else 1]
-        overlap = shot.aligned(camera.scale if camera else checked_scale(2 if scale is None else scale))
+        overlap = shot.aligned(camera.scale if camera else 2 if scale is None else scale)
         log.info(
             "the tele shows %s wide pixels, %.2f times as large", overlap.sampler.size, shot.placement.magnification
         )
@@ -110,26 +110,9 @@ def _stream(camera: DualLensUpscaler, sources: list[Path], output: Path, no_fusi
         check_output(output, ".mp4", ".mov", ".mkv")
         upscale_videos(sources, [output], enlarge)
         return
-    folder = sources[0]
-    if len(sources) == 2:
-        pairs, unpaired = pairs_across(folder, sources[1], DUAL_LENS, output)
-    else:
-        named, unpaired = pair_up(pictures_in(folder, output), folder, DUAL_LENS)
-        pairs = list(named.values())
-    # A wide frame needs no partner; a tele frame does.
-    alone = [path for path in unpaired if path.is_relative_to(folder) and "tele" not in path.stem.lower()]
-    stills = [
-        Still(paths, [output / paths[0].relative_to(folder).with_suffix(".png")], partial(_read_all, paths))
-        for paths in sorted([*map(list, pairs), *([path] for path in alone)])
-    ]
-    if not stills or output.suffix.lower() == ".png":
-        raise TwinsrError(f"{folder} must hold wide pictures, and -o must name a folder for them")
+    stills, unpaired = dual_lens_stills(sources, output)
     check_targets(stills)
-    upscale_stills(stills, enlarge, sorted(set(unpaired) - set(alone)))
-
-
-def _read_all(paths: list[Path]) -> list[Picture]:
-    return list(map(read_picture, paths))
+    upscale_stills(stills, enlarge, unpaired)
 
 
 def main(arguments: list[str]) -> None:

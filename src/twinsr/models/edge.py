@@ -23,6 +23,8 @@ class EdgeConfig:
     blocks: int = 8
     stride: int = 1
     """2 runs the blocks at half size, on cells of 2x2 pixels: a quarter of the memory traffic."""
+    gated: bool = False
+    """Scale the blocks that the phase does not by a gate on their own input."""
 
     def __post_init__(self) -> None:
         if (
@@ -80,6 +82,7 @@ class Edge(Network):
         self.phase_gates = nn.ModuleList(nn.Conv2d(PHASE_CHANNELS, width, stride, stride) for _ in self.blocks[::2])
         for gate in self.phase_gates:
             nn.init.ones_(gate.get_parameter("bias"))
+        self.own_gates = nn.ModuleList(nn.Conv2d(width, width, 1) for _ in self.blocks[1::2] if config.gated)
         self.fusion = Fusion(width, stride)
         self.head = DetailHead(width, config.scale, stride)
 
@@ -101,9 +104,13 @@ class Edge(Network):
         for index, block in enumerate(self.blocks):
             if index == len(self.blocks) // 2:
                 features = [self.fusion(features[own], features[1 - own], matches[own]) for own in (0, 1)]
-            gates = [None if index % 2 else self.phase_gates[index // 2](match.phase) for match in matches]
-            features = list(map(block, features, gates))
+            features = [block(x, self._gate(index, x, match)) for x, match in zip(features, matches, strict=True)]
         return list(map(self.head, features, pictures))
+
+    def _gate(self, block: int, x: Tensor, match: Match) -> Tensor | None:
+        if block % 2 == 0:
+            return self.phase_gates[block // 2](match.phase)
+        return self.own_gates[block // 2](x).sigmoid() if self.config.gated else None
 
 
 def _into_cells(channels: int, width: int, stride: int) -> nn.Conv2d:
