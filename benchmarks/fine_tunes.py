@@ -8,7 +8,8 @@ from common import heading, psnr_on, report, twinsr
 
 LITE = "scglanet-lite-x4"
 SMALL = ("--init", LITE, "--varied", "--block-drop", 0, "--precision", "auto")
-TRACK2 = ("--patch", "24x16", "--batch", 2, "--steps", 300, "--learning-rate", 3e-4, "--ema", 0.95)
+TRACK2: tuple = ("--patch", "24x16", "--batch", 2, "--steps", 1500, "--discriminator-width", 8, "--adversarial", 0.01)
+TRACK2 += ("--optimiser", "muon", "--learning-rate", 3e-3, "--schedule", "trapezoid")
 TRACK3 = ("--patch", "48x20", "--batch", 4, "--steps", 300, "--learning-rate", 5e-4)
 
 

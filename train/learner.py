@@ -5,7 +5,7 @@ import logging
 from collections import defaultdict
 from contextlib import ExitStack
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor, nn
@@ -28,6 +28,8 @@ from twinsr.train.recipe import Recipe
 
 log = logging.getLogger(__name__)
 
+Module = TypeVar("Module", bound=nn.Module)
+
 _DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 
 
@@ -37,12 +39,13 @@ class Learner:
         settings, execution, device = recipe.optimisation, recipe.execution, ranks.device
         torch.manual_seed(settings.seed)
         self.network = _placed(_first_network(recipe), device).train()
-        _check_patch(recipe, self.network.config.scale)
+        _check_patch(recipe, self.network)
         self.average = copy.deepcopy(self.network).eval().requires_grad_(False) if settings.ema else None
         self.objective = Objective(recipe.losses, self.network).to(device)
         self.optimisers = build_optimisers(self.network, settings)
-        self.discriminator = _placed(Discriminator(self.network.views), device) if recipe.losses.adversarial else None
-        if self.discriminator:
+        self.discriminator: Discriminator | None = None
+        if recipe.losses.adversarial:
+            self.discriminator = _placed(Discriminator(self.network.views, recipe.losses.discriminator_width), device)
             self.optimisers += build_optimisers(self.discriminator, settings)
 
         mixed = "bf16" if has_fast_bf16(device) else "fp16" if device.type == "cuda" else "fp32"
@@ -147,13 +150,16 @@ def _first_network(recipe: Recipe) -> Network:
     return network
 
 
-def _check_patch(recipe: Recipe, scale: int) -> None:
-    sides = [side * scale for side in Size.parse(recipe.data.patch)]
+def _check_patch(recipe: Recipe, network: Network) -> None:
+    patch = Size.parse(recipe.data.patch)
+    sides = [side * network.config.scale for side in patch]
+    if any(side % network.size_multiple for side in patch):
+        raise TwinsrError(f"this network needs input sides divisible by {network.size_multiple}: change --patch")
     if recipe.losses.adversarial and any(side % SIDE_MULTIPLE for side in sides):
         raise TwinsrError(f"the discriminator needs output sides divisible by {SIDE_MULTIPLE}: change --patch")
     if recipe.losses.lpips and min(sides) < SMALLEST_SIDE:
         raise TwinsrError(f"LPIPS needs output sides of at least {SMALLEST_SIDE}: raise --patch")
 
 
-def _placed(module: Any, device: torch.device) -> Any:
-    return module.to(device, memory_format=torch.channels_last)
+def _placed(module: Module, device: torch.device) -> Module:
+    return module.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]

@@ -42,6 +42,8 @@ class Losses:
     """The logarithm of each sample's MSE, which is what mean PSNR scores."""
     lpips: float = 0.0
     adversarial: float = 0.0
+    discriminator_width: int = 64
+    """The paper's. Its cost goes with the square, and it outweighs a small network's."""
     distillation: float = 0.0
     """L1 against the output of --teacher."""
     teacher: str | None = None
@@ -126,7 +128,13 @@ class Recipe(Generic[Config]):
             ),
             "loss weights cannot be negative, and one must be positive": min(weights) < 0 or not max(weights),
             "--steps, --batch, --micro-batch and the intervals must be at least 1": (
-                min(*counts, data.generated_scenes, 1 if execution.micro_batch is None else execution.micro_batch) < 1
+                min(
+                    *counts,
+                    data.generated_scenes,
+                    losses.discriminator_width,
+                    1 if execution.micro_batch is None else execution.micro_batch,
+                )
+                < 1
             ),
             "--block-drop and --ema must be from 0 to under 1, and --generated from 0 to 1": not (
                 0 <= optimisation.block_drop < 1 and 0 <= optimisation.ema < 1 and 0 <= data.generated <= 1

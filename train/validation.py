@@ -5,10 +5,12 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
+from twinsr.images import size_of
 from twinsr.metrics import psnr
 from twinsr.models.network import Network
 from twinsr.optics import quantised
 from twinsr.resize import enlarge_bicubic
+from twinsr.runtime.tiling import run_tiled, tile_for
 from twinsr.train.ranks import Ranks
 from twinsr.train.samples import Samples
 
@@ -24,11 +26,17 @@ class Validation(NamedTuple):
 def validate(network: Network, samples: Samples, ranks: Ranks) -> Validation:
     was_training = network.training
     network.eval()
+    description = network.describe("validation")
+
+    def run(views: list[np.ndarray]) -> list[np.ndarray]:
+        with torch.compiler.set_stance("force_eager"):  # each scene's size would compile anew
+            output = network(torch.tensor(np.stack(views), device=ranks.device)[None] / 255)[0]
+        return list(quantised(255 * output.nan_to_num().cpu().numpy()))
+
     totals, sample = np.zeros(3), None
     for low, truth in samples.validation(ranks.rank, ranks.count):
-        with torch.compiler.set_stance("force_eager"):  # each scene's size would compile anew
-            output = network(torch.tensor(low, device=ranks.device)[None] / 255)[0]
-        for small, enlarged, true in zip(low, quantised(255 * output.nan_to_num().cpu().numpy()), truth, strict=True):
+        outputs = run_tiled(run, list(low), tile_for(size_of(low[0]), description), description)
+        for small, enlarged, true in zip(low, outputs, truth, strict=True):
             bicubic = enlarge_bicubic(small, samples.scale)
             totals += psnr(enlarged, true), psnr(bicubic, true), 1
             if sample is None:

@@ -7,14 +7,16 @@ import socket
 import subprocess
 import sys
 import time
+from dataclasses import replace
 
 import pytest
 import torch
-from helpers import LITE, ROOT, python, refusal, twinsr
+from helpers import LITE, ROOT, python, real_pair, refusal, save, twinsr
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from twinsr.models.weights import load_weights
-from twinsr.train import loop, objective
+from twinsr.train import loop, objective, presets
+from twinsr.train.recipe import Data
 from twinsr.train.run_folder import RunFolder
 
 SCRIPT = str(ROOT / "train/run.py")
@@ -175,6 +177,27 @@ def test_fine_tuning_a_shipped_model_is_one_command(pairs_folder, tmp_path):
     twinsr("train", "finetune", "--data", pairs_folder, "--patch", "24x12", "--steps", 2, "--out", tmp_path)
     progress = RunFolder(tmp_path).load()["progress"]
     assert progress["psnr"] > progress["bicubic_psnr"] + 1
+
+
+@pytest.mark.parametrize("preset", ["edge-x4", "camera-x2", "lens-x4", "rcan", "distil", "track3"])
+def test_presets_run_on_pictures_of_odd_sizes(preset, tmp_path):
+    for name in "ab":
+        for side, view in zip("LR", real_pair(150, 102), strict=True):
+            save(tmp_path / f"data/{name}_{side}.png", view)
+    needs = {"distil": ["--teacher", LITE], "track3": ["--init", LITE]}.get(preset, [])
+    small = ["--generated", 0, "--patch", "16x12", "--steps", 2, "--batch", 2]
+    twinsr("train", preset, "--data", tmp_path / "data", *small, *needs, "--out", tmp_path / "run")
+    assert load_weights(tmp_path / "run/model.safetensors")[1].provenance["step"] == 2
+
+
+def test_one_command_retrains_and_packages_in_pieces(pairs_folder, tmp_path, monkeypatch):
+    small = replace(presets.lens_x2(), data=Data(patch="16x16", degradation="lens"))
+    monkeypatch.setitem(presets.PRESETS, "lens-x2", lambda: small)
+    command = ("train", "shipped", "--data", pairs_folder, "--models", "lens-x2", "--steps", 3, "--out", tmp_path)
+    twinsr(*command, "--minutes", 1e-9)
+    assert not (tmp_path / "shipped").exists()
+    twinsr(*command)
+    assert sorted(path.name for path in (tmp_path / "shipped").iterdir()) == ["lens-x2.onnx", "lens-x2.safetensors"]
 
 
 def test_the_papers_ablations_are_one_flag_each(pairs_folder, tmp_path):
