@@ -16,7 +16,6 @@ BORDER = 12
 """Full-size pixels at each edge of a crop that a degradation may spoil. A multiple of every scale."""
 
 _GAMMA = 2.2
-_LINEAR_LIGHT = ((np.arange(256) / 255) ** _GAMMA).astype(np.float32)
 
 
 def degrade(kind: Degradation, views: np.ndarray, scale: int, random: Generator) -> tuple[np.ndarray, np.ndarray]:
@@ -49,17 +48,19 @@ def _lens(views: np.ndarray, scale: int, random: Generator) -> list[np.ndarray]:
 
 
 def _camera(views: np.ndarray, scale: int, random: Generator) -> list[np.ndarray]:
-    """Optics and sensor noise in linear light, then a camera's processing. One in eight is left clean."""
+    """Optics, sensor noise in linear light, then a camera's processing. One in eight is left clean."""
     if random.random() < 1 / 8:
         return _bicubic(views, scale, random)
     softness = random.uniform(0.3, 0.55) * scale
     shot = np.exp(random.uniform(np.log(2e-5), np.log(2e-3)))
-    grain, sharpening = random.uniform(0.3, 0.8), random.uniform(0, 0.8) * (random.random() < 0.6)
+    grain = random.uniform(0.3, 0.8)
+    sharpening = random.uniform(0, 1.5) * (softness / scale - 0.25)  # a camera sharpens to make up for its own blur
     quality = int(random.integers(65, 98)) * (random.random() < 0.4)
     frames = []
     for view in views:
         kernel = _random_kernel(random, scale, softness * 0.9, softness * 1.1)  # no two lenses focus alike
-        light = blur_and_sample(cv2.LUT(view, _LINEAR_LIGHT), kernel, scale)
+        # Blur in linear light would brighten fine texture, and outputs must keep their input's brightness.
+        light = (blur_and_sample(view, kernel, scale).clip(0) / 255) ** np.float32(_GAMMA)
         noise = _noise(light, random)
         noise = cv2.GaussianBlur(0.7 * noise + 0.7 * noise[..., 1:2], (3, 3), grain)  # demosaicing spreads it
         light = light + noise * np.sqrt(shot * (light.clip(0) + 0.01), dtype=np.float32)

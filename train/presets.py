@@ -82,7 +82,7 @@ def edge_x2() -> Recipe:
 def camera_x2() -> Recipe:
     """The shipped x2 model for sensor frames, from edge-x2."""
     base = edge_x2()
-    settings = replace(base.optimisation, steps=6000, learning_rate=1.5e-3)
+    settings = replace(base.optimisation, steps=4000, learning_rate=1e-3)
     return replace(
         base, network=None, init="edge-x2", data=replace(base.data, degradation="camera"), optimisation=settings
     )
