@@ -59,7 +59,6 @@ class Learner:
             if execution.compile:
                 part.compile(dynamic=False)
         self.shared_network = ranks.in_step(self.network, skips_parameters=settings.block_drop > 0)
-        self.shared_discriminator = self.discriminator and ranks.in_step(self.discriminator)
 
     @property
     def result(self) -> Network:
@@ -78,11 +77,12 @@ class Learner:
             # Ranks may hold unequal shares, and DDP divides by their number.
             share = len(low[piece]) * self.ranks.count / settings.batch
             with ExitStack() as stack:
-                for module in (self.shared_network, self.shared_discriminator):
-                    if isinstance(module, DistributedDataParallel) and piece.stop < len(low):
-                        stack.enter_context(module.no_sync())
+                if isinstance(self.shared_network, DistributedDataParallel) and piece.stop < len(low):
+                    stack.enter_context(self.shared_network.no_sync())
                 for name, value in self._backward(low[piece], truth[piece], share).items():
                     losses[name] += value.detach() * share / self.ranks.count
+        if self.discriminator:
+            self.ranks.average_gradients(self.discriminator)
 
         for optimiser in self.optimisers:
             optimiser.param_groups[0]["lr"] = learning_rate(settings, self.step)
@@ -112,10 +112,10 @@ class Learner:
             output = self.shared_network(low)
             losses = self.objective(low, output, truth, self.discriminator)
         self.scaler.scale(losses["loss"] * share).backward()
-        if self.shared_discriminator:
-            self.shared_discriminator.requires_grad_(True)
+        if self.discriminator:
+            self.discriminator.requires_grad_(True)
             with mixed():
-                losses["discriminator"] = discriminator_loss(self.shared_discriminator, output, truth)
+                losses["discriminator"] = discriminator_loss(self.discriminator, output, truth)
             self.scaler.scale(losses["discriminator"] * share).backward()
         return losses
 

@@ -1,6 +1,7 @@
 """This process's place among those that torchrun started. Alone, it is rank 0 of 1."""
 
 import os
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -50,7 +51,17 @@ class Ranks:
         """`module`, with its gradients averaged over the ranks."""
         if self.count == 1:
             return module
-        return DistributedDataParallel(module, broadcast_buffers=False, find_unused_parameters=skips_parameters)
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", FutureWarning)  # the new name for broadcast_buffers is not in PyTorch 2.5
+            return DistributedDataParallel(module, broadcast_buffers=False, find_unused_parameters=skips_parameters)
+
+    def average_gradients(self, module: nn.Module) -> None:
+        """For a second network. Two `in_step` ones deadlock when ranks accumulate over unequal numbers of pieces."""
+        if self.count > 1:
+            gradients = [weight.grad for weight in module.parameters() if weight.grad is not None]
+            means = self.summed(torch.cat([gradient.flatten() for gradient in gradients])) / self.count
+            for gradient, mean in zip(gradients, means.split([each.numel() for each in gradients]), strict=True):
+                gradient.copy_(mean.view(gradient.shape))
 
 
 @contextmanager
