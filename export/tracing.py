@@ -34,7 +34,7 @@ class _Frames(nn.Module):
         self.network = network
 
     def forward(self, *views: Tensor) -> tuple[Tensor, ...]:
-        return tuple(view[0] for view in self.network.enlarge([view[None] for view in views]))
+        return tuple(view.squeeze(0) for view in self.network.enlarge([view[None] for view in views]))
 
 
 def trace(network: Network, description: Description, size: Size | None) -> ModelProto:

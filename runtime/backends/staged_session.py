@@ -32,7 +32,6 @@ class StagedSession:
             else:
                 _register_shared_arena()
                 own.add_session_config_entry("session.use_env_allocators", "1")
-                own.add_session_config_entry("session.force_spinning_stop", "1")
             session = InferenceSession(stage.graph.SerializeToString(), own, ["CPUExecutionProvider"])
             self._stages.append((stage, session, [value.name for value in stage.graph.graph.input]))
 
