@@ -87,9 +87,12 @@ def without_torch(code):
 def write_video(path, frames, times=None, audio=False, codec="libx264", pixel_format="yuv420p"):
     """`times` are in milliseconds; by default 25 frames a second."""
     with av.open(str(path), "w") as container:
-        video = container.add_stream(codec, 25, {"crf": "10"}, time_base=Fraction(1, 1000))
-        video.height, video.width, video.pix_fmt = *frames[0].shape[:2], pixel_format
-        video.codec_context.time_base = Fraction(1, 1000)
+        video = container.add_stream(
+            codec, 25, {"crf": "10"} if codec == "libx264" else {}, time_base=Fraction(1, 1000)
+        )
+        coder = video.codec_context
+        coder.height, coder.width, coder.pix_fmt = *frames[0].shape[:2], pixel_format
+        coder.time_base = Fraction(1, 1000)
         sound = container.add_stream("aac", 8000, layout="mono") if audio else None
         for time, pixels in zip(times or range(0, 40 * len(frames), 40), frames, strict=True):
             frame = av.VideoFrame.from_ndarray(np.ascontiguousarray(pixels), "rgb24")

@@ -46,7 +46,7 @@ def test_depth_channels_and_levels_are_kept(codec, given, kept, tmp_path):
     source = write_video(tmp_path / "a.mkv", [np.vstack(PAIR)] * 2, codec=codec, pixel_format=given)
     twinsr("stereo", source, "-o", tmp_path / "out", *MODEL)
     with av.open(str(tmp_path / "out/a.mkv")) as container:
-        assert container.streams.video[0].format.name in (kept, kept.replace("gray", "yuvj420p"))
+        assert container.streams.video[0].codec_context.format.name in (kept, kept.replace("gray", "yuvj420p"))
     (_, before), (_, after) = frames_of(source)[0], frames_of(tmp_path / "out/a.mkv")[0]
     assert after.shape == (512, 384, 3)
     assert np.abs(after.mean((0, 1)) - before.mean((0, 1))).max() < 2 and after.std() == pytest.approx(

@@ -45,7 +45,7 @@ def _opened(path: Path) -> Iterator[Any]:
     except av.FFmpegError as error:
         raise TwinsrError(f"{path} is missing, damaged or not a video ({error.strerror}): name a whole file") from error
     with container:
-        if not container.streams.video or not container.streams.video[0].format:
+        if not container.streams.video or not container.streams.video[0].codec_context.format:
             raise TwinsrError(f"{path} has no pictures in it: name a video")
         yield container
 
@@ -65,8 +65,8 @@ class VideoReader:
         self.path = path
         with _opened(path) as container:
             stream = container.streams.video[0]
-            check_size(Size(stream.width, stream.height), path)
-            form, codec = stream.format, stream.codec_context
+            form, codec = stream.codec_context.format, stream.codec_context
+            check_size(Size(codec.width, codec.height), path)
             self.count: int | None = stream.frames or None
             self._deep, self._grey = form.components[0].bits > 8, len(form.components) == 1 and not form.has_palette
             self._from_rgb = form.is_rgb or form.has_palette
