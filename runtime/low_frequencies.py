@@ -1,5 +1,7 @@
 """Holding an output's brightness and colour to its input's."""
 
+from collections.abc import Sequence
+
 import cv2
 import numpy as np
 
@@ -19,24 +21,29 @@ def keep_low_frequencies(output: np.ndarray, frame: np.ndarray) -> None:
     if output.dtype.kind == "f":  # floats are not clipped
         return
     scale, cells = len(output) // len(frame), tuple(-(-side // _CELL) for side in size_of(frame))
+    difference = _difference(frame, output)
     for _ in range(_MOST_CORRECTIONS):
-        reduced = cv2.resize(output, size_of(frame), interpolation=cv2.INTER_AREA)
-        difference = cv2.subtract(frame.reshape(reduced.shape), reduced, dtype=cv2.CV_32F)
         coarse = cv2.resize(difference, cells, interpolation=cv2.INTER_AREA)
-        residual = np.atleast_3d(cv2.GaussianBlur(coarse, (0, 0), _BLUR / _CELL, borderType=cv2.BORDER_REFLECT))[
-            ..., :3
-        ] / one_level(frame)
-        if np.abs(residual).max() <= _TOLERATED:
+        blurred = cv2.GaussianBlur(coarse, (0, 0), _BLUR / _CELL, borderType=cv2.BORDER_REFLECT)
+        residual = np.atleast_3d(blurred)[..., :3] / one_level(frame)
+        if np.abs(residual).max() <= _CORRECTED:
             return
         share = ((np.abs(residual) - _TOLERATED) / (_CORRECTED - _TOLERATED)).clip(0, 1)
-        excess = np.atleast_3d(cv2.resize(residual * share, size_of(frame)))
-        where = cv2.resize(
-            cv2.dilate(np.asarray(share.any(2), np.uint8), np.ones((3, 3))),
-            size_of(frame),
-            interpolation=cv2.INTER_NEAREST,
-        )
-        for left, top, width, height, _ in cv2.connectedComponentsWithStats(where)[2][1:]:
-            box = excess[top : top + height, left : left + width]
-            change = cv2.resize(box, (width * scale, height * scale))
-            add_levels(output[top * scale :, left * scale :][: height * scale, : width * scale], change)
-            box[:] = 0  # boxes can overlap
+        excess = residual * share
+        strayed = cv2.dilate(np.asarray(excess.any(2), np.uint8), np.ones((3, 3)))
+        for contour in cv2.findContours(strayed, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]:
+            box = cv2.boundingRect(contour)
+            own, part, change = _within(box, frame, _CELL), _within(box, output, _CELL * scale), _within(box, excess, 1)
+            add_levels(part, cv2.resize(change, size_of(part)))
+            _within(box, difference, _CELL)[:] = _difference(own, part)
+            change[:] = 0  # boxes can overlap
+
+
+def _difference(frame: np.ndarray, output: np.ndarray) -> np.ndarray:
+    reduced = cv2.resize(output, size_of(frame), interpolation=cv2.INTER_AREA)
+    return cv2.subtract(frame.reshape(reduced.shape), reduced, dtype=cv2.CV_32F)
+
+
+def _within(box: Sequence[int], picture: np.ndarray, zoom: int) -> np.ndarray:
+    left, top, width, height = (zoom * side for side in box)
+    return picture[top : top + height, left : left + width]

@@ -15,6 +15,7 @@ _GRID = (5, 3)
 _LEAST_CORRELATION, _CHANCE_CORRELATION = 0.85, 0.7
 _FEWEST_MATCHES = 4
 _COVERED = 0.4
+_SHIFT_STEP = 8  # so that a video's padded frames seldom change size
 _ROW_REACH, _COLUMN_REACH = 0.025, 0.15  # as shares of the frame
 
 
@@ -91,6 +92,7 @@ def lined_up(
         return enlarge(views)
     reach = model.margin.width // 4
     across = offset.across + reach // 2 if model.local and not -reach <= offset.across <= reach // 8 else 0
+    across = round(across / _SHIFT_STEP) * _SHIFT_STEP
     if not (offset.down or across):
         return enlarge(views)
     paddings = [[(max(sign * shift, 0), max(-sign * shift, 0)) for shift in (offset.down, across)] for sign in (1, -1)]
