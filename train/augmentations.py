@@ -28,7 +28,7 @@ def plain_crop(views: np.ndarray, size: Size, random: Generator) -> np.ndarray:
 
 
 def varied_crop(views: np.ndarray, size: Size, random: Generator) -> np.ndarray:
-    """A crop at a random zoom, tone and disparity, so that a few dozen scenes stand in for many."""
+    """A crop at a random zoom, tone, sharpness and disparity, so that a few dozen scenes stand in for many."""
     most_zoom = min(2, views.shape[1] / size.height, views.shape[2] / size.width)
     zoom = random.uniform(1, most_zoom) if random.random() < 0.5 else 1
     source = Size(int(size.width * zoom), int(size.height * zoom))
@@ -48,7 +48,25 @@ def varied_crop(views: np.ndarray, size: Size, random: Generator) -> np.ndarray:
     if random.random() < _ONE_VIEW_TWICE:
         crops = crops[:1] * len(crops)
     curve = _tone_curve(random)
-    return np.stack([cv2.LUT(cv2.resize(crop, size, interpolation=cv2.INTER_AREA), curve) for crop in crops])
+    pictures = [cv2.LUT(cv2.resize(crop, size, interpolation=cv2.INTER_AREA), curve) for crop in crops]
+    return np.stack(_developed(pictures, random))
+
+
+def _developed(pictures: list[np.ndarray], random: Generator) -> list[np.ndarray]:
+    """Studio scenes are reduced from larger pictures. A camera's own are demosaiced, and often sharpened."""
+    if random.random() < 0.2:
+        method = random.choice((cv2.COLOR_BayerRGGB2RGB, cv2.COLOR_BayerRGGB2RGB_EA))
+        pictures = [cv2.cvtColor(_mosaic(picture), method) for picture in pictures]
+    if random.random() < 0.25:
+        amount, radius = random.uniform(0.3, 1.2), random.uniform(0.7, 1.3)
+        pictures = [cv2.addWeighted(x, 1 + amount, cv2.GaussianBlur(x, (5, 5), radius), -amount, 0) for x in pictures]
+    return pictures
+
+
+def _mosaic(picture: np.ndarray) -> np.ndarray:
+    mosaic = picture[..., 1].copy()
+    mosaic[::2, ::2], mosaic[1::2, 1::2] = picture[::2, ::2, 0], picture[1::2, 1::2, 2]
+    return mosaic
 
 
 def _tone_curve(random: Generator) -> np.ndarray:

@@ -34,8 +34,7 @@ class Objective(nn.Module):
         if self.weights.mse:
             terms["mse"] = F.mse_loss(output, truth)
         if self.weights.log_mse:
-            # Outputs are clipped before they are scored, so overshooting black or white is no error.
-            error = torch.where(truth.frac() == 0, output.clamp(0, 1), output) - truth
+            error = output - _with_overshoot(truth, output.detach())
             terms["log_mse"] = (error.square().flatten(1).mean(1) + _LOG_MSE_FLOOR).log().mean()
         if self.lpips:
             terms["lpips"] = self.lpips(output, truth)
@@ -47,6 +46,12 @@ class Objective(nn.Module):
             terms["distillation"] = F.l1_loss(output, taught)
         total = torch.stack([getattr(self.weights, name) * term for name, term in terms.items()]).sum()
         return {"loss": total, **terms}
+
+
+def _with_overshoot(truth: Tensor, output: Tensor) -> Tensor:
+    """Outputs are clipped before they are scored, so going past a white or black truth is no error."""
+    # Not torch.where, which would take a fifth of a small network's step on a CPU.
+    return truth + (output - 1).clamp(min=0) * truth.floor() + output.clamp(max=0) * (1 - truth).floor()
 
 
 def discriminator_loss(discriminator: nn.Module, output: Tensor, truth: Tensor) -> Tensor:

@@ -29,7 +29,7 @@ class Data:
     degradation: Degradation = "bicubic"
     """How inputs are made. 'given' reads the folder's own reduced pairs."""
     varied: bool = False
-    """Add to the paper's augmentations: zoom, tone, disparity, and a preference for detailed crops."""
+    """Add to the paper's augmentations: zoom, tone, demosaicing, sharpening, disparity, and detailed crops."""
     credit: str = ""
     """Whose data this is and its terms; recorded with the weights."""
 

@@ -48,6 +48,8 @@ def generate_scene(size: Size, random: Generator) -> np.ndarray:
 
 def _plane(random: Generator, disparity: float, width: int, height: int) -> np.ndarray:
     slope = random.normal(0, (0.02, 0.03)).clip(-0.15, 0.15)
+    if random.random() < 0.15:  # a floor or a road, seen from a few baselines above it
+        slope[1] = random.uniform(0.1, 0.4)
     return np.array([disparity - slope @ (width / 2, height / 2), *slope])
 
 
