@@ -1,6 +1,5 @@
 from statistics import fmean
 
-import cv2
 import numpy as np
 import pytest
 from helpers import LITE, real_pair, refusal, save, shared, twinsr
@@ -14,6 +13,7 @@ from twinsr.datasets import find_scenes
 from twinsr.description import Size
 from twinsr.export.exporter import export_graph
 from twinsr.metrics import psnr
+from twinsr.models.weights import load_weights, save_weights
 from twinsr.runtime import StereoUpscaler
 from twinsr.runtime.backends.onnx_runtime import OnnxBackend
 from twinsr.runtime.catalogue import shipped_int8, weights_path
@@ -38,19 +38,25 @@ def test_unlike_pairs_are_chosen_over_near_copies(tmp_path):
     assert [scene.name[:3] for scene in representative_scenes(tmp_path, 4, 2)] == ["day", "nig"]
 
 
-def test_a_tight_budget_keeps_sensitive_layers_and_hashing_in_float(tmp_path):
-    # On smooth pictures the network's own error is too small to hide INT8's.
-    for index, width in enumerate((192, 260)):
-        for side, view in zip("LR", real_pair(width, 120), strict=True):
-            save(tmp_path / f"{index}_{side}.png", cv2.GaussianBlur(view, (0, 0), 2.5))
-    graph = export_graph(weights_path(LITE), Size(48, 24))
-    quantised, report = calibrate(graph, tmp_path, budget_db=0.03, pairs=2)
-    assert 0 < len(report.chosen) < sum(not layer.kept for layer in report.layers)
+def test_the_budget_keeps_a_sensitive_layer_and_hashing_in_float(pairs_folder, tmp_path):
+    network, described = load_weights(weights_path(LITE))
+    # The same function, with one input of one layer so large that INT8 rounds the others away.
+    block = network.blocks[7].naf
+    for weight in block.feed_norm.parameters():
+        weight.data[0] *= 1000
+    block.feed_in.weight.data[:, 0] /= 1000
+    save_weights(network, described, tmp_path / "uneven.safetensors")
+    graph = export_graph(tmp_path / "uneven.safetensors", Size(48, 24))
+    quantised, report = calibrate(graph, pairs_folder, budget_db=0.02, pairs=3)
+    worst = max(report.costs_db, key=report.costs_db.get)
+    assert worst.startswith("blocks.7") and worst not in [layer.name for layer in report.chosen]
+    assert report.int8_share > 0.1
 
-    frames = [frame_of(scene, description_of(graph), Size(48, 24)) for scene in find_scenes(tmp_path, 4)]
+    scenes = [scene for scene in find_scenes(pairs_folder, 4) if scene.name in report.scenes]
+    frames = [frame_of(scene, description_of(graph), Size(48, 24)) for scene in scenes]
     backends = [OnnxBackend(each, "cpu") for each in (graph, quantised)]
     wide, narrow = (fmean(fmean(map(psnr, b.run(frame.low), frame.truth)) for frame in frames) for b in backends)
-    assert wide != narrow and wide - narrow <= 0.03
+    assert wide != narrow and wide - narrow <= 0.02
 
     dequantised = {node.output[0] for node in quantised.graph.node if node.op_type == "DequantizeLinear"}
     hashed = {node.input[0] for node in quantised.graph.node if node.op_type == "ArgMax"}
