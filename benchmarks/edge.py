@@ -78,7 +78,7 @@ def speed(yardstick: Path) -> dict[str, float]:
 
     def bench(model: str, size: Size, runs: int) -> tuple[float, float]:
         found = twinsr(
-            "bench", "--model", model, "--size", size, "--runs", runs, "--warm-up", 1 + runs // 5, "--json"
+            "bench", "--model", model, "--size", size, "--runs", runs, "--warm-up", (runs + 3) // 5, "--json"
         ).json
         return found["p50_ms"], found["peak_host_mb"]
 
@@ -93,7 +93,7 @@ def speed(yardstick: Path) -> dict[str, float]:
         macs = sum(layer.macs for layer in find_layers(at_size(graph_for(model), DEFAULT_SIZE)))
         work = f"{macs / 1e9:.1f} GMAC, {1000 * macs / ms / peak:.0%} of peak"
         report(f"{model}, 320x180", f"{ms:.0f} ms, {theirs / ms:.1f} times as fast; {work}")
-    for size, runs in ((Size(160, 90), 15), (Size(641, 359), 3), (Size(1920, 1080), 2)):
+    for size, runs in ((Size(160, 90), 15), (Size(641, 359), 3), (Size(1920, 1080), 2), (Size(3840, 2160), 1)):
         ms, megabytes = bench("edge-x4", size, runs)
         per_pixel = ms / (size.width * size.height) / (small["edge-x4"] / (320 * 180))
         report(f"edge-x4, {size}", f"{ms:.0f} ms, {per_pixel:.2f} times the cost a pixel, {megabytes:.0f} MB")
@@ -112,17 +112,14 @@ def speed(yardstick: Path) -> dict[str, float]:
 
 def streaming() -> None:
     pair, random = pair_at(160, 90), np.random.default_rng(0)
-    with StereoUpscaler() as upscale:
-        noisy = [[quantised(view + random.normal(0, 2, view.shape)) for view in pair] for _ in range(12)]
-        ours, bicubic = (
-            [upscale(*views)[0] for views in noisy],
-            [enlarge_bicubic(views[0], upscale.scale) for views in noisy],
-        )
-        report(
-            f"{DEFAULT_MODEL}: flicker at noise 2, against bicubic",
-            f"{np.std(ours, 0).mean() / np.std(bicubic, 0).mean():.2f}",
-        )
+    noisy = [[quantised(view + random.normal(0, 2, view.shape)) for view in pair] for _ in range(12)]
+    bicubic = np.std([enlarge_bicubic(views[0], 2) for views in noisy], 0).mean()
+    for model in MODELS[1:]:
+        with StereoUpscaler(model) as upscale:
+            ours = np.std([upscale(*views)[0] for views in noisy], 0).mean()
+        report(f"{model}: flicker at noise 2, against bicubic", f"{ours / bicubic:.2f}")
 
+    with StereoUpscaler() as upscale:
         bare, streamed, peaks = 0.0, 0.0, []
         with Stream(upscale) as stream:
             for _ in range(5):  # in turns, since this machine's speed drifts

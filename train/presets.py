@@ -61,10 +61,10 @@ def edge_x4() -> Recipe:
     """The shipped x4 model for devices."""
     return Recipe(
         EdgeConfig(),
-        data=replace(_SHIPPED_DATA, patch="64x28", generated=0.35),
+        data=replace(_SHIPPED_DATA, patch="64x28", generated=0.35, generated_scenes=1200),
         losses=_PSNR_LOSS,
-        optimisation=replace(_MUON, steps=44_000, learning_rate=2.5e-3),
-        execution=Execution(validate_every=4000, save_every=1000),
+        optimisation=replace(_MUON, steps=34_000, learning_rate=2.5e-3),
+        execution=Execution(validate_every=3000, save_every=500),
     )
 
 
@@ -73,16 +73,16 @@ def edge_x2() -> Recipe:
     base = edge_x4()
     return replace(
         base,
-        network=EdgeConfig(scale=2, width=48, blocks=4, stride=2, gated=True),
+        network=EdgeConfig(scale=2, width=40, stages=2, stride=2),
         data=replace(base.data, patch="112x48"),
-        optimisation=replace(base.optimisation, steps=22_000),
+        optimisation=replace(base.optimisation, steps=18_000),
     )
 
 
 def camera_x2() -> Recipe:
     """The shipped x2 model for sensor frames, from edge-x2."""
     base = edge_x2()
-    settings = replace(base.optimisation, steps=4000, learning_rate=1e-3)
+    settings = replace(base.optimisation, steps=12_000, learning_rate=2e-3)
     return replace(
         base, network=None, init="edge-x2", data=replace(base.data, degradation="camera"), optimisation=settings
     )

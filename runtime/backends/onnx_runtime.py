@@ -67,6 +67,8 @@ class OnnxBackend(Backend):
 
 
 def _on_cpu(graph: ModelProto, options: SessionOptions) -> InferenceSession:
+    # With known sizes, ONNX Runtime's own plans hold buffers for so long that they take three times the memory.
+    options.enable_mem_pattern = options.enable_mem_reuse = False
     return InferenceSession(graph.SerializeToString(), options, [_CPU])
 
 

@@ -43,7 +43,7 @@ def test_unrelated_views_get_no_confidence():
 @torch.no_grad()
 def test_tiles_are_exact(stride):
     torch.manual_seed(0)
-    network = Edge(EdgeConfig(scale=2, width=8, blocks=2, stride=stride, gated=True)).double().eval()
+    network = Edge(EdgeConfig(scale=2, width=8, stages=2, blocks=1, stride=stride)).double().eval()
     network.head.weight.data *= 50
     across, down = network.margin
     pair = [view / 255 for view in real_pair(5 * across // 2 * 2, 5 * down // 2 * 2)]

@@ -33,9 +33,8 @@ class ResidualBlock(nn.Module):
         self.first, self.second = (nn.Conv2d(width, width, 3, padding=1) for _ in range(2))
         self.second.weight.data *= 0.3
 
-    def forward(self, x: Tensor, gate: Tensor | None = None) -> Tensor:
-        hidden = self.first(x).relu_()
-        return x + self.second(hidden if gate is None else hidden * gate)
+    def forward(self, x: Tensor) -> Tensor:
+        return x + self.second(self.first(x).relu_())
 
 
 class DetailHead(nn.Conv2d):

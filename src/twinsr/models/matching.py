@@ -15,7 +15,8 @@ from torch import Tensor, nn
 from twinsr.description import Size
 from twinsr.models.regions import FullPrecision, without_autocast
 
-EVIDENCE_CHANNELS, PHASE_CHANNELS = 8, 4
+EVIDENCE_CHANNELS, PHASE_CHANNELS = 9, 4
+"""With the colours, 12 channels: ONNX Runtime takes its fast layout only for a multiple of four."""
 _DISPARITIES = range(-8, 40)
 """In cells of `stride` pixels. Converging cameras give negative ones."""
 _GAIN = 16.0  # keeps squared differences of one grey level above fp16's floor
@@ -124,8 +125,7 @@ class Matcher(nn.Module):
         evidence = [
             *(difference * phase for phase in phases),
             *(detail * 0.25 * phase for phase in phases),
-            difference * 0.5 * lenient,
-            difference * 0.5 * lenient * sin,
+            *(difference * 0.5 * lenient * wave for wave in (1, cos, sin)),
         ]
         return Match(column, fraction, torch.cat([*phases, lenient], 1), torch.cat(evidence, 1))
 
