@@ -16,7 +16,7 @@ from twinsr.runtime.disparity import dominant_disparity
 Views = list[np.ndarray]
 
 # The most pixels and the widest rows of one tile. Attention over whole rows and frames takes far more memory.
-_LOCAL_TILE, _ATTENDING_TILE = (600_000, 2048), (320_000, 1024)
+_LOCAL_TILE, _ATTENDING_TILE = (380_000, 2048), (320_000, 1024)
 
 
 class Span(NamedTuple):
@@ -63,6 +63,7 @@ def run_tiled(run: Callable[[Views], Views], views: Views, tile: Size, descripti
                 in_frame = tuple(slice(span.first * scale, span.last * scale) for span in (rows, columns))
                 in_tile = tuple(slice((s.first - s.start) * scale, (s.last - s.start) * scale) for s in (rows, columns))
                 output[in_frame] = piece[in_tile]
+            del enlarged, piece  # or they are held through the next tile's peak
     return outputs
 
 
