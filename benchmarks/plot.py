@@ -24,7 +24,7 @@ def plot(ours: dict[str, tuple[float, float]], path: Path) -> None:
             [time for _, time in points.values()], [psnr for psnr, _ in points.values()], c=colour, label=label
         )
         for name, (psnr, time) in points.items():
-            offset = (0, -13 if name == "NAFRSSR-M" else 6)
+            offset = (0, -13 if name.startswith(("NAFRSSR", "SPAN")) else 6)
             axes.annotate(name, (time, psnr), xytext=offset, textcoords="offset points", ha="center", color=colour)
     axes.set(
         xscale="log",
