@@ -41,7 +41,7 @@ def test_the_script_builds_a_shipped_model_without_torch(precision, tmp_path):
     said = without_torch(f"import runpy; sys.argv = {arguments}; runpy.run_path({script!r}, run_name='__main__')")
     assert "has not been run" in said and "SM86" in said
     engine = read_engine(tmp_path / "a.engine")
-    assert (engine.description.precision, engine.plan[1:4]) == (precision, b"trt")  # no header of ours
+    assert engine.description.precision == precision and engine.plan[:4] in (b"ftrt", b"vtrt")  # no header of ours
     assert json.loads((tmp_path / "a.engine.json").read_text())["build"]["kernels"] > 100
 
 
