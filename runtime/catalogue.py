@@ -5,7 +5,7 @@ from pathlib import Path
 from twinsr.errors import TwinsrError
 
 SHIPPED = Path(__file__).parent / "shipped"
-DEFAULT_MODEL = "edge-x2"
+DEFAULT_MODEL = "camera-x2"
 
 WEIGHTS_SUFFIXES = (".safetensors", ".pth", ".pt")
 ENGINE_SUFFIXES = (".engine", ".plan")
