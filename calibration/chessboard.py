@@ -11,9 +11,8 @@ from tqdm import tqdm
 
 from twinsr.console import printable
 from twinsr.datasets import Scene, find_scenes, read_pair
-from twinsr.description import Size
+from twinsr.description import Size, size_of
 from twinsr.errors import TwinsrError
-from twinsr.images import size_of
 from twinsr.progress import progress_hidden
 from twinsr.runtime.rigs.stereo_rig import StereoRig
 

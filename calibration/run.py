@@ -11,7 +11,7 @@ from twinsr.console import Output, command_line, run_subcommand, table
 from twinsr.description import Size
 from twinsr.errors import TwinsrError
 from twinsr.export.exporter import graph_for
-from twinsr.files import check_output, refuse_overwriting, written_aside
+from twinsr.files import atomic_write, check_output, refuse_overwriting
 from twinsr.runtime.catalogue import DEFAULT_MODEL, model_path
 from twinsr.runtime.graphs.graph import at_size, write_graph
 
@@ -40,7 +40,7 @@ def int8(
     graph = graph_for(model, wanted)
     calibrated, report = calibrate(at_size(graph, wanted) if wanted else graph, data, budget, pairs)
     report_path = output.with_name(f"{output.name}.txt")
-    with written_aside(report_path) as aside:
+    with atomic_write(report_path) as aside:
         aside.write_text(str(report), encoding="utf-8")
         write_graph(calibrated, output)
     print(report.summary(), output, report_path, sep="\n")

@@ -6,8 +6,9 @@ from typing import Literal, get_args
 import cv2
 import numpy as np
 
+from twinsr.description import size_of
 from twinsr.errors import TwinsrError
-from twinsr.images import size_of, swap_red_and_blue
+from twinsr.images import swap_red_and_blue
 
 Colour = Literal["rgb", "bgr", "nv12", "yuyv"]
 

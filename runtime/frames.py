@@ -6,9 +6,9 @@ from typing import Any
 import cv2
 import numpy as np
 
-from twinsr.description import Pixels
+from twinsr.description import Pixels, size_of
 from twinsr.errors import TwinsrError
-from twinsr.images import check_size, colour_of, size_of
+from twinsr.images import check_size, colour_of
 
 _WHITE = {"uint8": 255, "uint16": 65535, "float32": 1}
 _ROWS_AT_ONCE = 64

@@ -4,8 +4,8 @@ from typing import Literal, get_args
 
 import numpy as np
 
+from twinsr.description import size_of
 from twinsr.errors import TwinsrError
-from twinsr.images import size_of
 from twinsr.runtime.offsets import measure_offset
 
 Layout = Literal["side-by-side", "cross-eyed", "top-bottom"]

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import cv2
 import numpy as np
 
-from twinsr.images import size_of
+from twinsr.description import size_of
 from twinsr.runtime.frames import add_levels, one_level
 
 _BLUR, _CELL = 3.5, 2  # in input pixels

@@ -6,8 +6,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from twinsr.description import Description
-from twinsr.images import size_of
+from twinsr.description import Description, size_of
 from twinsr.runtime.frames import green_levels
 
 _PATCH = 24

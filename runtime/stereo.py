@@ -7,9 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from twinsr.description import Size
+from twinsr.description import Size, size_of
 from twinsr.errors import TwinsrError
-from twinsr.images import size_of
 from twinsr.runtime.catalogue import DEFAULT_MODEL
 from twinsr.runtime.frames import checked_frames
 from twinsr.runtime.layouts import Layout, split_views

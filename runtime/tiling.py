@@ -8,8 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from tqdm import tqdm
 
-from twinsr.description import Description, Size
-from twinsr.images import size_of
+from twinsr.description import Description, Size, size_of
 from twinsr.progress import progress_hidden
 from twinsr.runtime.disparity import dominant_disparity
 

@@ -8,9 +8,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from twinsr.description import Description, Pixels, Size
+from twinsr.description import Description, Pixels, Size, size_of
 from twinsr.errors import TwinsrError
-from twinsr.images import size_of
 from twinsr.runtime.backends.backend import Backend
 from twinsr.runtime.backends.choice import BackendName, open_backend
 from twinsr.runtime.backends.ensemble import Ensemble

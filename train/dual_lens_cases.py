@@ -8,8 +8,9 @@ import numpy as np
 from numpy.random import Generator, default_rng
 
 from twinsr.datasets import find_dual_lens_shots, find_scenes
+from twinsr.description import size_of
 from twinsr.errors import TwinsrError
-from twinsr.images import Picture, read_rgb, size_of, write_pictures
+from twinsr.images import Picture, read_rgb, write_pictures
 from twinsr.optics import blur_and_sample, centred_taps, gaussian_kernel, jpeg_compressed, quantised
 from twinsr.resize import crop_to_multiple
 

@@ -7,8 +7,9 @@ from pathlib import Path
 import cv2
 
 from twinsr.comparison import zoomed_comparison
+from twinsr.description import size_of
 from twinsr.errors import TwinsrError
-from twinsr.images import Picture, size_of, write_pictures
+from twinsr.images import Picture, write_pictures
 from twinsr.metrics import luma_scores
 from twinsr.runtime.dual_lens.options import Adaptation
 from twinsr.runtime.dual_lens.rig import DualLensUpscaler

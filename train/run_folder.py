@@ -12,7 +12,7 @@ import torch
 
 from twinsr.description import check_format
 from twinsr.errors import TwinsrError, first_line
-from twinsr.files import written_aside
+from twinsr.files import atomic_write
 
 CHECKPOINT_FORMAT = 1
 
@@ -46,7 +46,7 @@ class RunFolder:
             yield
 
     def save(self, state: dict[str, Any]) -> None:
-        with written_aside(self.checkpoint) as aside:
+        with atomic_write(self.checkpoint) as aside:
             torch.save({"format_version": CHECKPOINT_FORMAT, **state}, aside)
 
     def load(self) -> dict[str, Any] | None:
@@ -68,7 +68,7 @@ class RunFolder:
             file.unlink(missing_ok=True)
 
     def _record(self, settings: dict[str, Any]) -> None:
-        with written_aside(self.settings) as aside:
+        with atomic_write(self.settings) as aside:
             aside.write_text(json.dumps(settings, indent=1))
 
     def _refuse_changes(self, settings: dict[str, Any]) -> None:

@@ -12,7 +12,7 @@ from torch.utils.data import Dataset
 from twinsr.datasets import Scene, find_scenes
 from twinsr.description import Size
 from twinsr.errors import TwinsrError
-from twinsr.files import written_aside
+from twinsr.files import atomic_write
 from twinsr.images import read_size
 from twinsr.train.augmentations import flipped_and_shuffled, plain_crop, random_corner, varied_crop
 from twinsr.train.degradations import BORDER, degrade
@@ -106,7 +106,7 @@ class Samples(Dataset[Sample]):
         path = self.cache / f"{_digest(name)}.npy"
         if not path.exists():
             made = make()
-            with written_aside(path) as aside:
+            with atomic_write(path) as aside:
                 np.save(aside, made)
         return np.asarray(np.load(path, mmap_mode="r"))
 

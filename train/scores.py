@@ -6,7 +6,7 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from twinsr.files import written_aside
+from twinsr.files import atomic_write
 
 MODEL, BICUBIC = "model", "bicubic"
 
@@ -34,7 +34,7 @@ class Scores:
         return {"name": self.model, "scale": self.scale, **self.means(), "notes": self.notes, "scenes": self.scenes}
 
     def write_csv(self, path: Path) -> None:
-        with written_aside(path) as aside, aside.open("w", newline="", encoding="utf-8", errors="replace") as file:
+        with atomic_write(path) as aside, aside.open("w", newline="", encoding="utf-8", errors="replace") as file:
             rows = csv.writer(file)
             rows.writerow(["scene", "method", *self.means()[BICUBIC]])
             for scene, methods in self.scenes.items():

@@ -10,7 +10,7 @@ from pathlib import Path
 from twinsr.calibration.int8 import calibrate
 from twinsr.errors import TwinsrError
 from twinsr.export.exporter import export_graph
-from twinsr.files import written_aside
+from twinsr.files import atomic_write
 from twinsr.runtime.graphs.graph import description_of, write_graph
 from twinsr.train.loop import train
 from twinsr.train.presets import PRESETS, SHIPPED_NAMES
@@ -64,5 +64,5 @@ def package(weights: Path, name: str, data: Path, folder: Path) -> None:
         quantised, report = calibrate(graph, data)
         write_graph(quantised, folder / f"{name}.int8.onnx")
         log.info("%s", report.summary())
-    with written_aside(target) as aside:  # last, since it marks the model as done
+    with atomic_write(target) as aside:  # last, since it marks the model as done
         shutil.copyfile(weights, aside)

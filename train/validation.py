@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from twinsr.images import size_of
+from twinsr.description import size_of
 from twinsr.metrics import psnr
 from twinsr.models.network import Network
 from twinsr.optics import quantised

@@ -13,7 +13,7 @@ from onnx import ModelProto
 from tqdm import tqdm
 
 from twinsr.errors import TwinsrError
-from twinsr.files import written_aside
+from twinsr.files import atomic_write
 from twinsr.progress import progress_hidden
 from twinsr.runtime.backends import tensorrt_library
 from twinsr.runtime.backends.build_log import BuildLog
@@ -148,7 +148,7 @@ def _timing_cache(config: Any, path: Path | None) -> Iterator[None]:
         cache = config.create_timing_cache(b"")
         config.set_timing_cache(cache, ignore_mismatch=False)
     yield
-    with written_aside(path) as aside:
+    with atomic_write(path) as aside:
         aside.write_bytes(bytes(config.get_timing_cache().serialize()))
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from twinsr.description import Description
 from twinsr.errors import TwinsrError, first_line
-from twinsr.files import written_aside
+from twinsr.files import atomic_write
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ def sidecar(path: Path) -> Path:
 
 def write_engine(engine: Engine, path: Path) -> None:
     record = {"description": json.loads(engine.description.to_json()), "build": engine.build}
-    with written_aside(sidecar(path)) as record_aside, written_aside(path) as plan_aside:
+    with atomic_write(sidecar(path)) as record_aside, atomic_write(path) as plan_aside:
         plan_aside.write_bytes(engine.plan)
         record_aside.write_text(json.dumps({**record, "sha256": hashlib.sha256(engine.plan).hexdigest()}, indent=1))
 

@@ -8,10 +8,9 @@ import onnxruntime
 from onnx import ModelProto
 from onnxruntime import InferenceSession, SessionOptions
 
-from twinsr.description import Size
+from twinsr.description import Size, size_of
 from twinsr.errors import TwinsrError, first_line
 from twinsr.host import gpu_index, usable_cores
-from twinsr.images import size_of
 from twinsr.runtime.backends.backend import Backend
 from twinsr.runtime.backends.staged_session import StagedSession
 from twinsr.runtime.graphs.graph import at_size, description_of

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from twinsr.images import size_of
+from twinsr.description import size_of
 
 _CELL = 4
 _LOCAL_SPREAD = 3.0  # in cells

@@ -5,7 +5,7 @@ from typing import Any
 import cv2
 import numpy as np
 
-from twinsr.images import size_of
+from twinsr.description import size_of
 from twinsr.optics import quantised
 
 _ENLARGED_BELOW, _REDUCED_ABOVE = 300_000, 1_200_000

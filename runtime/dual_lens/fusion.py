@@ -5,7 +5,7 @@ from collections.abc import Callable
 import cv2
 import numpy as np
 
-from twinsr.images import size_of
+from twinsr.description import size_of
 from twinsr.optics import quantised
 from twinsr.runtime.dual_lens.flow import residual_flow
 from twinsr.runtime.dual_lens.overlap import Overlap, along_flow

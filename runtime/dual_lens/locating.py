@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
+from twinsr.description import size_of
 from twinsr.errors import TwinsrError
-from twinsr.images import size_of
 from twinsr.resize import rescaling
 
 LEAST_MAGNIFICATION, MOST_MAGNIFICATION = 1.4, 5.0

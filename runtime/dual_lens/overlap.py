@@ -5,9 +5,8 @@ from dataclasses import dataclass, replace
 import cv2
 import numpy as np
 
-from twinsr.description import Size
+from twinsr.description import Size, size_of
 from twinsr.errors import TwinsrError
-from twinsr.images import size_of
 from twinsr.resize import rescaling
 from twinsr.runtime.dual_lens.camera import Camera, find_jpeg_quality, fit_kernel, fit_noise
 from twinsr.runtime.dual_lens.colour import match_colour

@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 from numpy.random import Generator
 
-from twinsr.images import size_of
+from twinsr.description import size_of
 from twinsr.resize import crop_to_multiple
 from twinsr.runtime.dual_lens.camera import Camera
 from twinsr.runtime.dual_lens.overlap import Overlap

@@ -11,7 +11,7 @@ from onnx import GraphProto, ModelProto, NodeProto, TensorProto
 
 from twinsr.description import METADATA_KEY, Description, Size
 from twinsr.errors import TwinsrError, first_line
-from twinsr.files import written_aside
+from twinsr.files import atomic_write
 
 # Node names begin with these where the network marked the node; see models/regions.py.
 ROW_WISE, FULL_PRECISION = "rows/", "fp32/"
@@ -33,7 +33,7 @@ def read_graph(path: Path) -> ModelProto:
 
 
 def write_graph(graph: ModelProto, path: Path) -> None:
-    with written_aside(path) as aside:
+    with atomic_write(path) as aside:
         aside.write_bytes(graph.SerializeToString())
 
 

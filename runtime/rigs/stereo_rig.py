@@ -9,7 +9,7 @@ import cv2
 import numpy as np
 
 from twinsr.description import Size
-from twinsr.files import written_aside
+from twinsr.files import atomic_write
 from twinsr.resize import rescaling
 
 RIG_FORMAT = 1
@@ -113,7 +113,7 @@ class StereoRig:
             for side, view in (("left", self.left), ("right", self.right))
         }
         record = {"format_version": RIG_FORMAT, **views, "Q": self.disparity_to_depth.ravel().tolist(), **notes}
-        with written_aside(path) as aside:
+        with atomic_write(path) as aside:
             aside.write_text(json.dumps(record, indent=1))
 
     @cached_property

@@ -7,8 +7,9 @@ from pathlib import Path
 
 import numpy as np
 
+from twinsr.description import size_of
 from twinsr.errors import TwinsrError
-from twinsr.images import read_rgb, size_of
+from twinsr.images import read_rgb
 from twinsr.pairing import DUAL_LENS, SIDE, STEREO, Pair, pair_up, pictures_in
 from twinsr.resize import crop_to_multiple, reduce_bicubic
 

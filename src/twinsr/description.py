@@ -6,6 +6,8 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
+import numpy as np
+
 from twinsr.errors import TwinsrError, first_line
 
 FORMAT_VERSION = 1
@@ -28,6 +30,10 @@ class Size(NamedTuple):
 
     def __str__(self) -> str:
         return f"{self.width}x{self.height}"
+
+
+def size_of(pixels: np.ndarray) -> Size:
+    return Size(pixels.shape[1], pixels.shape[0])
 
 
 DEFAULT_SIZE = Size(320, 180)

@@ -10,7 +10,7 @@ from twinsr.errors import TwinsrError
 
 
 @contextmanager
-def written_aside(path: Path) -> Iterator[Path]:
+def atomic_write(path: Path) -> Iterator[Path]:
     """Yield a hidden name beside `path`, and rename it to `path` if the block ends well.
 
     Nest several to publish files together: none appears until all are written.

@@ -17,7 +17,7 @@ from PIL import ExifTags, Image
 
 from twinsr.description import Size
 from twinsr.errors import TwinsrError, first_line
-from twinsr.files import written_aside
+from twinsr.files import atomic_write
 
 _HEIF_SUFFIXES = (".heic", ".heif")
 SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".webp", ".ppm", ".pgm", ".jps", ".mpo", *_HEIF_SUFFIXES)
@@ -35,10 +35,6 @@ class Picture:
     pixels: np.ndarray
     """HxW grey, HxWx3 RGB or HxWx4 RGBA; uint8 or uint16."""
     icc_profile: bytes | None = None
-
-
-def size_of(pixels: np.ndarray) -> Size:
-    return Size(pixels.shape[1], pixels.shape[0])
 
 
 def check_size(size: Size, what: object) -> None:
@@ -140,7 +136,7 @@ def write_pictures(pictures: Mapping[Path, Picture]) -> None:
     """Write PNG files: all of them, or none."""
     with ExitStack() as stack:
         for path, picture in pictures.items():
-            stack.enter_context(written_aside(path)).write_bytes(_png(picture))
+            stack.enter_context(atomic_write(path)).write_bytes(_png(picture))
 
 
 def _png(picture: Picture) -> bytes:

@@ -4,9 +4,9 @@ from pathlib import Path
 
 from twinsr.commands.options import DEFAULTS, ModelOptions
 from twinsr.console import Output, run_command
+from twinsr.description import size_of
 from twinsr.errors import TwinsrError
 from twinsr.files import refuse_overwriting
-from twinsr.images import size_of
 from twinsr.media.jobs import Views
 from twinsr.media.names import is_video, video_name
 from twinsr.media.stereo_stills import stereo_stills

@@ -5,8 +5,9 @@ from functools import partial
 from pathlib import Path
 
 from twinsr.datasets import LAYOUTS
+from twinsr.description import size_of
 from twinsr.errors import TwinsrError
-from twinsr.images import Picture, read_picture, read_views, size_of
+from twinsr.images import Picture, read_picture, read_views
 from twinsr.media.stills import Still
 from twinsr.pairing import STEREO, pair_up, pairs_across, pictures_in
 from twinsr.runtime.layouts import Layout, find_layout, split_views

@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 import av
 import numpy as np
 
-from twinsr.description import Size
+from twinsr.description import Size, size_of
 from twinsr.errors import TwinsrError, first_line
-from twinsr.files import written_aside
-from twinsr.images import check_size, size_of
+from twinsr.files import atomic_write
+from twinsr.images import check_size
 from twinsr.runtime.colour_formats import planes_from_rgb, rgb_from_planes
 
 _LARGEST_SIDE = 16384  # H.264's
@@ -174,7 +174,7 @@ class VideoWriter:
 @contextmanager
 def video_writer(path: Path, style: Style) -> Iterator[VideoWriter]:
     """The file appears when the block ends well."""
-    with written_aside(path) as aside, _opened(style.audio_from) if style.audio_from else nullcontext() as source:
+    with atomic_write(path) as aside, _opened(style.audio_from) if style.audio_from else nullcontext() as source:
         try:
             with av.open(str(aside.resolve()), "w") as container:
                 writer = VideoWriter(container, style, source)

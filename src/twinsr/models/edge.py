@@ -14,6 +14,7 @@ from twinsr.errors import TwinsrError
 from twinsr.models.layers import DetailHead, centred
 from twinsr.models.matching import EVIDENCE_CHANNELS, PHASE_CHANNELS, Match, Matcher
 from twinsr.models.network import Network
+from twinsr.models.regions import OtherView
 
 _ENERGY_FLOOR = 1e-3
 
@@ -70,9 +71,11 @@ class Fusion(nn.Module):
         self.gate = nn.Conv2d(PHASE_CHANNELS, 2 * channels, 1)
         self.out = nn.Conv2d(2 * channels, width, stride, stride)
         self.out.weight.data *= 0.5
+        self.other_views = nn.ModuleList(map(OtherView, (0, 1)))
 
-    def forward(self, x: Tensor, other: Tensor, match: Match) -> Tensor:
-        offered, expected = self._pixels(self.offered(other)), self._pixels(self.expected(x))
+    def forward(self, x: Tensor, other: Tensor, match: Match, reader: int) -> Tensor:
+        offered = self.other_views[reader](self._pixels(self.offered(other)))
+        expected = self._pixels(self.expected(x))
         count, channels, height, width = offered.shape
         table = offered.permute(0, 2, 3, 1).reshape(-1, channels)
         row_starts = torch.arange(count * height, device=x.device).reshape(count, height, 1) * width
@@ -121,7 +124,7 @@ class Edge(Network):
         matches = [m._replace(phase=m.phase.contiguous(memory_format=torch.channels_last)) for m in matches]
         for index, stage in enumerate(self.stages):
             if index == len(self.stages) // 2:
-                features = [self.fusion(features[own], features[1 - own], matches[own]) for own in (0, 1)]
+                features = [self.fusion(features[own], features[1 - own], matches[own], own) for own in (0, 1)]
             features = [stage(x, match.phase) for x, match in zip(features, matches, strict=True)]
         return list(map(self.head, features, pictures))
 

@@ -13,7 +13,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from twinsr.description import Size
-from twinsr.models.regions import FullPrecision, without_autocast
+from twinsr.models.regions import FullPrecision, OtherView, without_autocast
 
 EVIDENCE_CHANNELS, PHASE_CHANNELS = 9, 4
 """With the colours, 12 channels: ONNX Runtime takes its fast layout only for a multiple of four."""
@@ -43,7 +43,8 @@ class Matcher(nn.Module):
     def __init__(self, stride: int) -> None:
         """With a stride, the search runs on a picture reduced by it, and is then refined at full size."""
         super().__init__()
-        self.stride, self.wide = stride, FullPrecision()
+        self.stride, self.fp32 = stride, FullPrecision()
+        self.other_views = nn.ModuleList(map(OtherView, (0, 1)))
         count = len(_DISPARITIES)
         detail = F.pad(torch.ones(1, 1), (2, 2, 2, 2)) - 1 / 25
         filters = {
@@ -73,18 +74,14 @@ class Matcher(nn.Module):
         """The views are (N, 3, H, W) in [0, 1]."""
         with without_autocast(left):
             greys = [self._filtered(view, "grey") for view in (left, right)]
-            details = [self._filtered(grey, "detail") for grey in greys]
-            if self.stride > 1:
-                coarse = [self._filtered(F.avg_pool2d(grey, self.stride), "detail") for grey in greys]
-            keys = [self._filtered(detail, "smooth") for detail in (coarse if self.stride > 1 else details)]
-            firsts = (1 - _DISPARITIES.stop, _DISPARITIES.start)
-            left_match, right_match = (
-                self._match(
-                    self._search(keys[own], keys[1 - own], firsts[own]), greys[own], greys[1 - own], details[own]
-                )
-                for own in (0, 1)
-            )
+            left_match = self._match(greys[0], self.other_views[0](greys[1]), 1 - _DISPARITIES.stop)
+            right_match = self._match(greys[1], self.other_views[1](greys[0]), _DISPARITIES.start)
         return left_match, right_match
+
+    def _key(self, grey: Tensor) -> Tensor:
+        """What the search compares."""
+        reduced = F.avg_pool2d(grey, self.stride) if self.stride > 1 else grey
+        return self._filtered(self._filtered(reduced, "detail"), "smooth")
 
     def _search(self, own: Tensor, other: Tensor, first: int) -> Tensor:
         """The best offset from `first` on, by windowed squared difference and a parabola through the least."""
@@ -101,10 +98,11 @@ class Matcher(nn.Module):
             bend = (2 * (before + after - 2 * least)).clamp(min=1e-7)
             return best.permute(0, 3, 1, 2) + first + ((before - after) / bend).clamp(-0.5, 0.5)
 
-        return self.wide(vertex, around)
+        return self.fp32(vertex, around)
 
-    def _match(self, offset: Tensor, own: Tensor, other: Tensor, detail: Tensor) -> Match:
-        column, *rest = self.wide(self._weighed, offset, own, other, detail)
+    def _match(self, own: Tensor, other: Tensor, first: int) -> Match:
+        offset = self._search(self._key(own), self._key(other), first)
+        column, *rest = self.fp32(self._weighed, offset, own, other, self._filtered(own, "detail"))
         return Match(column, *(part.to(own.dtype) for part in rest))
 
     def _weighed(self, offset: Tensor, own: Tensor, other: Tensor, detail: Tensor) -> Match:

@@ -26,6 +26,21 @@ class FullPrecision(nn.Module):
             return function(*(x.to(torch.promote_types(x.dtype, torch.float32)) for x in tensors))
 
 
+class OtherView(nn.Module):
+    """Marks a full-size (N, C, H, W) tensor that one view reads from the other, and expects on its own rows.
+
+    It changes nothing. For cameras that are not rectified, the runtime puts a resampling of the rows in its place.
+    """
+
+    def __init__(self, reader: int) -> None:
+        """`reader` is 0 where the left view reads the right, and 1 where the right reads the left."""
+        super().__init__()
+        self.reader = reader
+
+    def forward(self, x: Tensor) -> Tensor:
+        return x
+
+
 def without_autocast(like: Tensor) -> AbstractContextManager:
     """Nothing at all where autocast is off: export would trace the context as a subgraph, and lose the marks in it."""
     kind = like.device.type

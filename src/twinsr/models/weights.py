@@ -10,7 +10,7 @@ from safetensors.torch import load_file, save
 
 from twinsr.description import METADATA_KEY, Description
 from twinsr.errors import TwinsrError, first_line
-from twinsr.files import written_aside
+from twinsr.files import atomic_write
 from twinsr.models.edge import Edge
 from twinsr.models.lens import Lens
 from twinsr.models.network import Network
@@ -28,7 +28,7 @@ def build_network(config: Any) -> Network:
 
 def save_weights(network: Network, description: Description, path: Path) -> None:
     tensors = {key: value.detach().cpu().contiguous() for key, value in network.state_dict().items()}
-    with written_aside(path) as aside:
+    with atomic_write(path) as aside:
         aside.write_bytes(save(tensors, {METADATA_KEY: description.to_json()}))
 
 
