@@ -53,6 +53,13 @@ class StereoUpscaler(Upscaler):
         left_sr, right_sr = self._delivered(self._enlarged(self._decoded([frame], layout)), out)
         return left_sr, right_sr
 
+    def sequence(self) -> "StereoUpscaler":
+        """For the consecutive frames of one video."""
+        return self
+
+    def reset(self) -> None:
+        """No model has a state yet."""
+
     def output_rig(self, frame: tuple[int, int], mono: bool = False) -> StereoRig:
         """The camera matrices of the outputs, for inputs of this (width, height). Depth from them stays metric."""
         if not self._rig_for:

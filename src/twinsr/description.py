@@ -10,11 +10,11 @@ import numpy as np
 
 from twinsr.errors import TwinsrError, first_line
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 METADATA_KEY = "twinsr"
 
 Precision = Literal["fp32", "fp16", "int8"]
-Pixels = Literal["uint8", "float32"]
+Pixels = Literal["uint8", "uint16", "float32"]
 
 
 class Size(NamedTuple):
@@ -30,6 +30,13 @@ class Size(NamedTuple):
 
     def __str__(self) -> str:
         return f"{self.width}x{self.height}"
+
+
+class StateShape(NamedTuple):
+    """What a video model carries between frames: (batch, channels, H / stride, W / stride) floats for each view."""
+
+    channels: int
+    stride: int
 
 
 def size_of(pixels: np.ndarray) -> Size:
@@ -52,6 +59,10 @@ class Description:
     """Input pixels of context that a tile needs on each side, across and down."""
     local: bool = False
     """Whether nothing beyond the margin affects a pixel, so that tiles are exact."""
+    dynamic_size: bool = False
+    """Whether the network can be exported as one graph for every size."""
+    row_attention: bool = False
+    """Whether a pixel attends to the other view's whole row. It then takes something even from an unrelated view."""
     size_multiple: int = 1
     """Frame sides and tile corners must be multiples of this."""
     size: Size | None = None
@@ -59,6 +70,10 @@ class Description:
     pixels: Pixels = "float32"
     """uint8 is 0 to 255, rounded and clipped. float32 is 0 to 1 and not clipped."""
     precision: Precision = "fp32"
+    state: StateShape | None = None
+    """None where each frame stands alone."""
+    frames: dict[str, Any] | None = None
+    """The `FrameSpec` of a graph or engine that takes a camera's frames. None for a bare network."""
     provenance: dict[str, Any] = field(default_factory=dict)
     """Data, credit, recipe and compute."""
 
@@ -70,6 +85,14 @@ class Description:
     def outputs(self) -> tuple[str, ...]:
         return tuple(f"{name}_sr" for name in self.inputs)
 
+    @property
+    def state_inputs(self) -> tuple[str, ...]:
+        return tuple(f"{name}_state" for name in self.inputs) if self.state else ()
+
+    @property
+    def state_outputs(self) -> tuple[str, ...]:
+        return tuple(f"{name}_next_state" for name in self.inputs) if self.state else ()
+
     def to_json(self) -> str:
         return json.dumps({"format_version": FORMAT_VERSION, **asdict(self)}, indent=1)
 
@@ -79,11 +102,19 @@ class Description:
             raise TwinsrError(f"{source} has no twinsr description: use a model that twinsr trained or exported")
         try:
             fields = dict(json.loads(text))
-            check_format(fields.pop("format_version"), FORMAT_VERSION, source)
+            version = fields.pop("format_version")
+            check_format(version, FORMAT_VERSION, source)
+            if version == 1:  # `local` stood for all three
+                fields["dynamic_size"] = fields["local"]
+                fields["row_attention"] = fields["views"] == 2 and not fields["local"]
+            if fields.get("state"):
+                fields["state"] = StateShape(*map(int, fields["state"]))
             sizes = {key: Size(*map(int, fields[key])) for key in ("margin", "size") if fields[key]}
             described = cls(**{**fields, **sizes})
-            if not (1 <= described.scale <= 8 and described.views in (1, 2) and described.size_multiple in (1, 2, 4)):
+            if not (1 <= described.scale <= 8 and described.views in (1, 2) and 1 <= described.size_multiple <= 8):
                 raise ValueError("scale, views or size multiple out of range")
+            if described.state and (min(described.state) < 1 or described.size_multiple % described.state.stride):
+                raise ValueError("the state's stride must divide the size multiple")
         except (ValueError, TypeError, KeyError) as error:
             raise TwinsrError(f"{source} has a damaged description ({first_line(error)}): make it again") from error
         return described

@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 import torch
 from torch import Tensor, nn
 
-from twinsr.description import Description, Size
+from twinsr.description import Description, Size, StateShape
 
 
 class Network(nn.Module):
@@ -20,8 +20,11 @@ class Network(nn.Module):
     config_type: ClassVar[type]
     views: ClassVar[int]
     local: ClassVar[bool] = False
-    """Whether nothing beyond `margin` affects a pixel. Then tiles are exact, and one graph takes every size."""
+    """Whether nothing beyond `margin` affects a pixel. Then tiles are exact."""
+    row_attention: ClassVar[bool] = False
     size_multiple = 1
+    state_shape: StateShape | None = None
+    """Set by a network that remembers earlier frames, which then defines `advance`."""
 
     def __init__(self, config: Any) -> None:
         super().__init__()
@@ -31,8 +34,29 @@ class Network(nn.Module):
         return torch.stack(self.enlarge(list(views.unbind(1))), 1)
 
     def enlarge(self, views: list[Tensor]) -> list[Tensor]:
-        """The same, with each view its own (batch, H, W, 3) tensor."""
-        raise NotImplementedError
+        """The same, with each view its own (batch, H, W, 3) tensor. Each is taken as a first frame."""
+        if self.state_shape is None:
+            raise NotImplementedError
+        return self.advance(views, self.first_states(views))[0]
+
+    def advance(self, views: list[Tensor], states: list[Tensor]) -> tuple[list[Tensor], list[Tensor]]:
+        """One frame of a sequence: the enlarged views, and each view's state for the next frame.
+
+        A state is (batch, channels, H / stride, W / stride), and all zeros before the first frame.
+        """
+        return self.enlarge(views), states
+
+    def first_states(self, views: list[Tensor]) -> list[Tensor]:
+        if self.state_shape is None:
+            return []
+        channels, stride = self.state_shape
+        count, height, width, _ = views[0].shape
+        return [view.new_zeros(count, channels, height // stride, width // stride) for view in views]
+
+    @property
+    def dynamic_size(self) -> bool:
+        """Whether one exported graph can take every size."""
+        return self.local
 
     @property
     def margin(self) -> Size:
@@ -55,6 +79,9 @@ class Network(nn.Module):
             views=self.views,
             margin=self.margin,
             local=self.local,
+            dynamic_size=self.dynamic_size,
+            row_attention=self.row_attention,
             size_multiple=self.size_multiple,
+            state=self.state_shape,
             provenance=provenance or {},
         )

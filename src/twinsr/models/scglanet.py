@@ -63,6 +63,7 @@ class Scglanet(Network):
     family = "scglanet"
     config_type = ScglanetConfig
     views = 2
+    row_attention = True
 
     def __init__(self, config: ScglanetConfig) -> None:
         super().__init__(config)
