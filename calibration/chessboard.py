@@ -2,8 +2,10 @@
 
 import logging
 from collections import Counter
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -14,7 +16,8 @@ from twinsr.datasets import Scene, find_scenes, read_pair
 from twinsr.description import Size, size_of
 from twinsr.errors import TwinsrError
 from twinsr.progress import progress_hidden
-from twinsr.runtime.rigs.stereo_rig import StereoRig
+from twinsr.runtime.rigs.stated import Lens
+from twinsr.runtime.rigs.stereo_rig import Optics, StereoRig, camera_matrix
 
 log = logging.getLogger(__name__)
 
@@ -22,30 +25,41 @@ _FEWEST_PAIRS, _MOST_PAIRS = 4, 60
 _SEARCH_SIDE = 1280
 _PAIRS_COUNTED, _USUAL_BOARD = 8, Size(9, 6)
 _LARGEST_VERTICAL_ERROR = 0.002  # of the frame's height, and at least a pixel
+_FISHEYE_ADVANTAGE = 0.85
+"""Both models fit an ordinary lens, and more programs read the pinhole's. So a fisheye must leave this much error."""
+_FISHEYE_FOCALS = (0.32, 0.5, 0.8)
+"""First guesses, as parts of the frame's longer side. The fit diverges from one that is far out."""
 
 
 @dataclass(frozen=True)
 class Errors:
     pairs: int
     board: str
+    lens: Lens
     reprojection_rms_px: float
     mean_vertical_px: float
     """Between the rows of one corner in the two rectified views."""
 
 
-def calibrate_rig(folder: Path, board: Size | None, square: float) -> tuple[StereoRig, Errors]:
-    """`board` counts inner corners, and is found from the pictures if it is None."""
+class _Fit(NamedTuple):
+    rms: float
+    rig: StereoRig
+
+
+def calibrate_rig(
+    folder: Path, board: Size | None, square: float, lens: Lens | None = None
+) -> tuple[StereoRig, Errors]:
+    """`board` counts inner corners. It and `lens` are found from the pictures if they are None."""
     size, board, corners = _find_corners(folder, board)
-    rig, rms = _solve(corners, board, square, size)
+    rms, rig = _solve(corners, board, square, size, lens)
     errors = _vertical_errors(rig, corners)
     # A board that moved between the two exposures spoils every matrix, so such pairs go and the rest are solved again.
     limit = max(3 * float(np.median(list(errors.values()))), 0.5)
-    if (spoilt := [name for name, error in errors.items() if error > limit]) and len(corners) - len(
-        spoilt
-    ) >= _FEWEST_PAIRS:
+    spoilt = [name for name, error in errors.items() if error > limit]
+    if spoilt and len(corners) - len(spoilt) >= _FEWEST_PAIRS:
         log.warning("left out, since their views disagree: %s", printable(", ".join(spoilt)))
         corners = {name: pair for name, pair in corners.items() if name not in spoilt}
-        rig, rms = _solve(corners, board, square, size)
+        rms, rig = _solve(corners, board, square, size, lens)
     vertical = float(np.mean(list(_vertical_errors(rig, corners).values())))
     if not vertical < max(_LARGEST_VERTICAL_ERROR * size.height, 1):
         raise TwinsrError(
@@ -53,7 +67,8 @@ def calibrate_rig(folder: Path, board: Size | None, square: float) -> tuple[Ster
         )
     if rig.baseline <= 0:
         raise TwinsrError("the camera named left is not to the left of the other: swap the names")
-    return rig, Errors(len(corners), str(board), round(rms, 4), round(vertical, 4))
+    lens = "fisheye" if rig.left.fisheye else "pinhole"
+    return rig, Errors(len(corners), str(board), lens, round(rms, 4), round(vertical, 4))
 
 
 def _find_corners(folder: Path, board: Size | None) -> tuple[Size, Size, dict[str, np.ndarray]]:
@@ -117,18 +132,46 @@ def _turned_like(grid: np.ndarray, other: np.ndarray) -> np.ndarray:
     return max(turns, key=lambda turned: (turned[-1, -1] - turned[0, 0]) @ (other[-1, -1] - other[0, 0]))
 
 
-def _solve(corners: dict[str, np.ndarray], board: Size, square: float, size: Size) -> tuple[StereoRig, float]:
+def _solve(corners: dict[str, np.ndarray], board: Size, square: float, size: Size, lens: Lens | None) -> _Fit:
     down, across = np.indices(board[::-1]).reshape(2, -1)
     places = [np.column_stack([across * square, down * square, 0 * down]).astype(np.float32)] * len(corners)
-    left, right = ([np.ascontiguousarray(pair[side]) for pair in corners.values()] for side in (0, 1))
-    try:
-        starts = [cv2.calibrateCamera(places, seen, size, None, None)[1:3] for seen in (left, right)]
-        rms, *optics, rotation, translation, _, _ = cv2.stereoCalibrate(
-            places, left, right, *starts[0], *starts[1], size, flags=cv2.CALIB_USE_INTRINSIC_GUESS
-        )
-        return StereoRig.from_pose([(optics[0], optics[1]), (optics[2], optics[3])], rotation, translation, size), rms
-    except cv2.error as error:
-        raise TwinsrError("the boards' poses do not fix the cameras: photograph it at more varied tilts") from error
+    seen = [[np.ascontiguousarray(pair[side]) for pair in corners.values()] for side in (0, 1)]
+    fits = []
+    for name, fit in (("pinhole", _fit_pinhole), ("fisheye", _fit_fisheye)):
+        if lens in (name, None):
+            with suppress(cv2.error):
+                fits.append(fit(places, seen, size))
+    fits = [fit for fit in fits if np.isfinite(fit.rms)]
+    if not fits:
+        raise TwinsrError("the boards' poses do not fix the cameras: photograph it at more varied tilts")
+    return min(fits, key=lambda fit: fit.rms / _FISHEYE_ADVANTAGE if fit.rig.left.fisheye else fit.rms)
+
+
+def _fit_pinhole(places: list[np.ndarray], seen: list[list[np.ndarray]], size: Size) -> _Fit:
+    starts = [part for side in seen for part in cv2.calibrateCamera(places, side, size, None, None)[1:3]]
+    found = cv2.stereoCalibrate(places, *seen, *starts, size, flags=cv2.CALIB_USE_INTRINSIC_GUESS)
+    return _Fit(found[0], StereoRig.from_pose([found[1:3], found[3:5]], found[5], found[6], size))
+
+
+def _fit_fisheye(places: list[np.ndarray], seen: list[list[np.ndarray]], size: Size) -> _Fit:
+    places, *seen = ([points[None].astype(float) for points in boards] for boards in (places, *seen))
+    flags = cv2.fisheye.CALIB_USE_INTRINSIC_GUESS | cv2.fisheye.CALIB_RECOMPUTE_EXTRINSIC | cv2.fisheye.CALIB_FIX_SKEW
+    starts = [part for side in seen for part in _fit_one_fisheye(places, side, size, flags)]
+    found = cv2.fisheye.stereoCalibrate(places, *seen, *starts, size, flags=flags)
+    optics = [Optics(matrix, distortion.ravel(), fisheye=True) for matrix, distortion in (found[1:3], found[3:5])]
+    return _Fit(found[0], StereoRig.from_pose(optics, found[5], found[6], size))
+
+
+def _fit_one_fisheye(places: list[np.ndarray], seen: list[np.ndarray], size: Size, flags: int) -> tuple:
+    """Its matrix and distortion."""
+    fits = []
+    for focal in np.multiply(_FISHEYE_FOCALS, max(size)):
+        guess = camera_matrix(focal, focal, size.width / 2, size.height / 2)
+        with suppress(cv2.error):
+            fits.append(cv2.fisheye.calibrate(places, seen, size, guess, np.zeros(4), flags=flags))
+    if not fits:
+        raise cv2.error("no first guess converged")
+    return min(fits, key=lambda fit: np.nan_to_num(fit[0], nan=np.inf))[1:3]
 
 
 def _vertical_errors(rig: StereoRig, corners: dict[str, np.ndarray]) -> dict[str, float]:

@@ -14,6 +14,7 @@ from twinsr.export.exporter import graph_for
 from twinsr.files import atomic_write, check_output, refuse_overwriting
 from twinsr.runtime.catalogue import DEFAULT_MODEL, model_path
 from twinsr.runtime.graphs.graph import at_size, write_graph
+from twinsr.runtime.rigs.stated import Lens
 
 
 def int8(
@@ -46,20 +47,27 @@ def int8(
     print(report.summary(), output, report_path, sep="\n")
 
 
-def rig(data: Path, square: float | None = None, board: str | None = None, output: Output = Path("rig.json")) -> None:
+def rig(
+    data: Path,
+    square: float | None = None,
+    board: str | None = None,
+    lens: Lens | None = None,
+    output: Output = Path("rig.json"),
+) -> None:
     """Calibrate a stereo camera from pairs of chessboard pictures, and report its error.
 
     Args:
         data: A folder of pairs, ten or more with the board at varied places and tilts.
         square: The side of one square, in the unit that depth should have. Without it, depth is in squares.
         board: Inner corners, such as 9x6. By default they are counted from the pictures.
+        lens: The lens model. By default both are fitted, and the pinhole is kept unless the fisheye fits better.
         output: The file to write, for --rig.
     """
     corners = Size.parse(board) if board else None
     if (corners and min(corners) < 3) or not (square is None or 0 < square < math.inf):
         raise TwinsrError("--board needs at least 3 inner corners each way, and --square must be positive")
     check_output(output, ".json")
-    found, errors = calibrate_rig(data, corners, square or 1.0)
+    found, errors = calibrate_rig(data, corners, square or 1.0, lens)
     found.save(output, errors=asdict(errors))
     baseline = f"{found.baseline:.5g}" + ("" if square else " squares (give --square for metric depth)")
     print(table([*asdict(errors).items(), ("baseline", baseline)]), output, sep="\n")

@@ -1,9 +1,11 @@
 """A calibrated stereo camera."""
 
 import json
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
@@ -13,7 +15,18 @@ from twinsr.files import atomic_write
 from twinsr.resize import rescaling
 
 RIG_FORMAT = 1
-_CENTRAL = (0.35, 0.65)
+
+
+class Optics(NamedTuple):
+    """One camera on its own."""
+
+    matrix: np.ndarray
+    distortion: np.ndarray
+    fisheye: bool = False
+
+
+def camera_matrix(focal_across: float, focal_down: float, across: float, down: float) -> np.ndarray:
+    return np.array([[focal_across, 0, across], [0, focal_down, down], [0, 0, 1]])
 
 
 @dataclass(frozen=True)
@@ -32,10 +45,21 @@ class View:
     def rectified(cls, projection: np.ndarray) -> "View":
         return cls(projection[:, :3], np.zeros(5), np.eye(3), projection)
 
+    @classmethod
+    def through(cls, optics: Optics, rotation: np.ndarray, projection: np.ndarray) -> "View":
+        return cls(optics.matrix, optics.distortion, rotation, projection, optics.fisheye)
+
     @property
     def is_rectified(self) -> bool:
         plain = not (self.fisheye or self.distortion.any()) and np.array_equal(self.rotation, np.eye(3))
         return plain and np.array_equal(self.matrix, self.projection[:, :3])
+
+    @property
+    def distortion_model(self) -> str:
+        """ROS's name for it."""
+        if self.fisheye:
+            return "equidistant"
+        return "rational_polynomial" if len(self.distortion.ravel()) > 5 else "plumb_bob"
 
     def rectify_points(self, points: np.ndarray) -> np.ndarray:
         """(N, 2) pixels of a raw frame to those of the rectified one."""
@@ -57,16 +81,45 @@ class StereoRig:
 
     @classmethod
     def from_pose(
-        cls, optics: list[tuple[np.ndarray, np.ndarray]], rotation: np.ndarray, translation: np.ndarray, size: Size
+        cls, optics: Sequence[tuple], rotation: np.ndarray, translation: np.ndarray, size: Size
     ) -> "StereoRig":
-        """From each camera's (matrix, distortion), and the pose that takes the left one's points to the right's."""
-        found = cv2.stereoRectify(*optics[0], *optics[1], size, rotation, translation.reshape(3, 1), alpha=0)
-        return cls(View(*optics[0], found[0], found[2]), View(*optics[1], found[1], found[3]), size)
+        """From each camera's `Optics`, and the pose that takes the left one's points to the right's."""
+        left, right = (Optics(*camera) for camera in optics)
+        fisheye = left.fisheye or right.fisheye
+        lenses = [part for camera in (left, right) for part in (camera.matrix, None if fisheye else camera.distortion)]
+        pose = np.ascontiguousarray(rotation), translation.reshape(3, 1).copy()
+        left_turn, right_turn, *projections = cv2.stereoRectify(*lenses, size, *pose, alpha=0)[:4]
+        # For a fisheye that was done with no distortion. The view then keeps the detail of the frame's middle, where
+        # cv2.fisheye's own choice shrinks it to fit the rim, and fails on lenses that see 180 degrees.
+        return cls(View.through(left, left_turn, projections[0]), View.through(right, right_turn, projections[1]), size)
 
-    def fits(self, frame: Size) -> bool:
-        """Where the file has no size, the principal points must lie near the frame's middle."""
-        centres = np.array([view.matrix[:2, 2] for view in (self.left, self.right)]) / frame
-        return self.size == frame if self.size else bool(((centres > _CENTRAL[0]) & (centres < _CENTRAL[1])).all())
+    def binning_for(self, frame: Size) -> int | None:
+        """The whole factor that reduces this rig's frames to `frame`, if there is one."""
+        factor = self.size.width // frame.width if self.size else 0
+        return factor if (frame.width * factor, frame.height * factor) == self.size else None
+
+    def binned(self, factor: int) -> "StereoRig":
+        reduce = rescaling(1 / factor, 1 / factor)
+        left, right = (
+            replace(view, matrix=reduce @ view.matrix, projection=reduce @ view.projection)
+            for view in (self.left, self.right)
+        )
+        size, rectified_size = (
+            size and Size(max(size.width // factor, 1), max(size.height // factor, 1))
+            for size in (self.size, self.rectified_size)
+        )
+        return StereoRig(left, right, size, rectified_size, self.mono)
+
+    def swapped(self) -> "StereoRig":
+        """The same cameras with their sides exchanged."""
+        return replace(self, left=self.right, right=self.left).from_left()
+
+    def from_left(self) -> "StereoRig":
+        """The same rig with its origin in the left camera, as ROS requires. KITTI's and some drivers' is elsewhere."""
+        origin = np.linalg.lstsq(self.left.projection[:, :3], -self.left.projection[:, 3], rcond=None)[0]
+        left, right = (view.projection.copy() for view in (self.left, self.right))
+        left[:, 3], right[:, 3] = 0, right @ (*origin, 1)
+        return replace(self, left=replace(self.left, projection=left), right=replace(self.right, projection=right))
 
     @property
     def baseline(self) -> float:
@@ -100,21 +153,23 @@ class StereoRig:
     def sized(self, frame: Size) -> "StereoRig":
         return replace(self, size=frame)
 
-    def save(self, path: Path, **notes: object) -> None:
-        """JSON, with ROS's names for each view's matrices."""
+    def to_record(self) -> dict[str, Any]:
+        """With ROS's names for each view's matrices."""
         assert self.size
         views = {
             side: {
                 "width": self.size.width,
                 "height": self.size.height,
-                "distortion_model": "equidistant" if view.fisheye else "plumb_bob",
+                "distortion_model": view.distortion_model,
                 **{key: value.ravel().tolist() for key, value in zip("KDRP", vars(view).values(), strict=False)},
             }
             for side, view in (("left", self.left), ("right", self.right))
         }
-        record = {"format_version": RIG_FORMAT, **views, "Q": self.disparity_to_depth.ravel().tolist(), **notes}
+        return {"format_version": RIG_FORMAT, **views, "Q": self.disparity_to_depth.ravel().tolist()}
+
+    def save(self, path: Path, **notes: object) -> None:
         with atomic_write(path) as aside:
-            aside.write_text(json.dumps(record, indent=1))
+            aside.write_text(json.dumps(self.to_record() | notes, indent=1))
 
     @cached_property
     def _maps(self) -> list[tuple[np.ndarray, np.ndarray] | None]:
