@@ -1,10 +1,26 @@
 #!/usr/bin/env bash
 # Makes .venv and installs this checkout in it: ./setup.sh [EXTRAS], such as ./setup.sh dev
+# $PYTHON chooses the interpreter, and $VENV another place.
 set -euo pipefail
 cd "$(dirname "$0")"
-# A Jetson's TensorRT and OpenCV come with the system.
-[ -e /etc/nv_tegra_release ] && system=--system-site-packages
-[ -d .venv ] || "${PYTHON:-python3}" -m venv ${system:-} .venv
+extras=${1:-} venv=${VENV:-.venv} python=${PYTHON:-python3}
+
+fail() { echo "error: $1" >&2 && exit 1; }
+
+if [ -e /etc/nv_tegra_release ]; then
+    export PATH=$PATH:/usr/local/cuda/bin # pycuda compiles against the toolkit
+    command -v nvcc >/dev/null || fail "CUDA is missing: run sudo apt install nvidia-jetpack python3-dev python3-venv"
+    extras=device${extras:+,$extras}
+    system=--system-site-packages # a Jetson's TensorRT and OpenCV come with the system
+fi
+"$python" -c "import sys; sys.exit(sys.version_info < (3, 10))" ||
+    fail "twinsr needs Python 3.10 or later: set PYTHON to one, or flash JetPack 6.1 or later"
+if [ ! -x "$venv/bin/pip" ] || [ -n "${system:-}" ]; then
+    "$python" -m venv ${system:-} "$venv" || fail "cannot make $venv: on Ubuntu, run sudo apt install python3-venv"
+fi
+
+# Ubuntu 22.04's pip builds with the system's setuptools, which is too old.
+"$venv/bin/python" -m pip install --quiet "pip>=23.1"
 # The tests run on the PyTorch release that the figures were measured with.
-if [ "${1:-}" = dev ] && [ -z "${system:-}" ]; then .venv/bin/pip install --quiet torch==2.13.0; fi
-.venv/bin/pip install --quiet --editable ".${1:+[$1]}"
+if [ "$extras" = dev ]; then "$venv/bin/python" -m pip install --quiet torch==2.13.0; fi
+"$venv/bin/python" -m pip install --quiet --editable ".${extras:+[$extras]}"

@@ -1,14 +1,16 @@
 """Real pictures that are always at hand: for the demo, for training, and to check one backend against another."""
 
+from pathlib import Path
+
 import cv2
 import numpy as np
-import skimage.data
+from PIL import Image
 
 from twinsr.description import Description, Size
 from twinsr.errors import TwinsrError
-from twinsr.images import colour_of
 from twinsr.metrics import psnr
 
+_PICTURES = Path(__file__).with_name("pictures")
 _PHOTOGRAPHS = ("astronaut", "coffee", "chelsea", "rocket", "camera", "brick", "grass", "gravel")
 LEAST_AGREEMENT = {"fp32": 48.0, "fp16": 42.0, "int8": 38.0}
 """PSNR in dB between two runs of one model. Rounding flips a few LSH hashes, so they are never equal; a network
@@ -16,13 +18,18 @@ reduced to its bilinear skip scores about 30."""
 
 
 def motorcycle() -> list[np.ndarray]:
-    """Middlebury's motorcycle (Scharstein and others), 741x500, from scikit-image."""
-    return list(skimage.data.stereo_motorcycle()[:2])
+    """Middlebury's motorcycle (Scharstein and others), 741x500."""
+    return [_picture(f"motorcycle_{side}") for side in ("left", "right")]
 
 
 def photographs() -> list[np.ndarray]:
-    """scikit-image's public-domain and CC0 photographs, as RGB."""
-    return [colour_of(getattr(skimage.data, name)()) for name in _PHOTOGRAPHS]
+    """Public-domain and CC0 photographs, as RGB. pictures/CREDITS.txt names their makers."""
+    return list(map(_picture, _PHOTOGRAPHS))
+
+
+def _picture(name: str) -> np.ndarray:
+    with Image.open(_PICTURES / f"{name}.webp") as picture:
+        return np.array(picture.convert("RGB"))
 
 
 def sample_views(description: Description, size: Size) -> list[np.ndarray]:

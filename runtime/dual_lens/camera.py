@@ -1,8 +1,10 @@
 """The wide camera as the tele sees it: a blur, noise and JPEG compression, all measured from the overlap."""
 
 import io
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
+from operator import itemgetter
 from typing import Any
 
 import cv2
@@ -10,8 +12,6 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.random import Generator
 from PIL import Image
-from scipy.fft import dctn
-from scipy.optimize import minimize
 
 from twinsr.optics import blur_and_sample, centred_taps, gaussian_kernel, jpeg_compressed, quantised
 
@@ -19,6 +19,7 @@ _KERNEL_SAMPLES = 12_000
 _PULL_TO_GAUSSIAN = 10.0
 _JPEG_QUALITIES = range(20, 97)
 _JPEG_BLOCKS = 3000
+_SEARCH_STEPS = 400
 
 
 @dataclass(frozen=True)
@@ -85,8 +86,7 @@ def fit_kernel(sharp: np.ndarray, seen: np.ndarray, weight: np.ndarray, camera: 
         return float(kernel @ gram @ kernel - 2 * moment @ kernel + target @ target)
 
     start = np.array([(0, 0, 0), (0.5, 0, 0), (0, 0.5, 0), (-0.3, 0.3, 0.8)])
-    options = {"initial_simplex": start, "xatol": 0.01, "fatol": np.inf}
-    prior = gaussian(minimize(lambda shape: misfit(gaussian(shape)), start[0], method="Nelder-Mead", options=options).x)
+    prior = gaussian(nelder_mead(lambda shape: misfit(gaussian(shape)), start, tolerance=0.01))
     # Changes from it are smooth, fade with distance and keep the sum at 1.
     y, x = (np.mgrid[:taps, :taps].reshape(2, -1) - (taps - 1) / 2) / scale
     fade = np.exp(-(x**2 + y**2) / 4)
@@ -95,6 +95,34 @@ def fit_kernel(sharp: np.ndarray, seen: np.ndarray, weight: np.ndarray, camera: 
     pull = _PULL_TO_GAUSSIAN * max(misfit(prior), 1e-6) * np.eye(taps**2)
     change = np.linalg.solve(covariance @ gram + pull, covariance @ (moment - gram @ prior))
     return (prior + change).reshape(taps, taps).astype(np.float32)
+
+
+def nelder_mead(cost: Callable[[np.ndarray], float], simplex: np.ndarray, tolerance: float) -> np.ndarray:
+    """A point of least cost, searched for until the simplex is within `tolerance` of its best corner."""
+
+    def corner(point: np.ndarray) -> tuple[float, np.ndarray]:
+        return cost(point), point
+
+    corners = list(map(corner, simplex))
+    for _ in range(_SEARCH_STEPS):
+        corners.sort(key=itemgetter(0))
+        (best_cost, best), (worst_cost, worst) = corners[0], corners[-1]
+        if max(np.abs(point - best).max() for _, point in corners) <= tolerance:
+            break
+        centre = np.mean([point for _, point in corners[:-1]], 0)
+        away = centre - worst
+        reflected = corner(centre + away)
+        if reflected[0] < best_cost:
+            corners[-1] = min(reflected, corner(centre + 2 * away), key=itemgetter(0))
+        elif reflected[0] < corners[-2][0]:
+            corners[-1] = reflected
+        else:
+            contracted = corner(centre + away / 2 if reflected[0] < worst_cost else centre - away / 2)
+            if contracted[0] < min(reflected[0], worst_cost):
+                corners[-1] = contracted
+            else:
+                corners[1:] = [corner((point + best) / 2) for _, point in corners[1:]]
+    return min(corners, key=itemgetter(0))[1]
 
 
 def fit_noise(blurred: np.ndarray, wide: np.ndarray, usable: np.ndarray, camera: Camera) -> float:
@@ -121,7 +149,8 @@ def find_jpeg_quality(picture: np.ndarray) -> int | None:
     luma = cv2.cvtColor(picture, cv2.COLOR_RGB2GRAY)
     rows, columns = luma.shape[0] // 8, luma.shape[1] // 8
     blocks = luma[: rows * 8, : columns * 8].reshape(rows, 8, columns, 8).swapaxes(1, 2).reshape(-1, 8, 8)
-    coefficients = dctn(blocks[:: len(blocks) // _JPEG_BLOCKS + 1].astype(np.float32), axes=(1, 2), norm="ortho")
+    basis = cv2.dct(np.eye(8, dtype=np.float32), flags=cv2.DCT_ROWS)
+    coefficients = basis.T @ blocks[:: len(blocks) // _JPEG_BLOCKS + 1].astype(np.float32) @ basis
     coefficients = coefficients.reshape(-1, 64)[:, 1:]
 
     def fit(quality: int) -> float:

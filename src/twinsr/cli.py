@@ -2,9 +2,10 @@
 
 import importlib
 import sys
+from types import ModuleType
 
 from twinsr.console import command_line, table
-from twinsr.errors import TwinsrError
+from twinsr.errors import TwinsrError, first_line
 
 COMMANDS = {
     "demo": ("twinsr.commands.demo", "upscale a real pair, and compare it with bicubic"),
@@ -31,6 +32,16 @@ def main(arguments: list[str] | None = None) -> None:
         elif name == "--version":
             print("twinsr", importlib.import_module("importlib.metadata").version("twinsr"))
         elif name in COMMANDS:
-            importlib.import_module(COMMANDS[name][0]).main(rest)
+            _load(COMMANDS[name][0]).main(rest)
         else:
             raise TwinsrError(f"no command '{name}': choose from {', '.join(COMMANDS)}")
+
+
+def _load(command: str) -> ModuleType:
+    try:
+        return importlib.import_module(command)
+    except ImportError as error:
+        raise TwinsrError(
+            f"a library is missing or broken ({first_line(error)}): in the twinsr checkout, run ./setup.sh or "
+            "pip install . again"
+        ) from error

@@ -28,16 +28,23 @@ def ssim(picture: np.ndarray, truth: np.ndarray) -> float:
     sum_a, sum_b = window_sum(a), window_sum(b)
     variances = (window_sum(a * a + b * b) - (sum_a * sum_a + sum_b * sum_b) / count) / (count - 1)
     covariance = (window_sum(a * b) - sum_a * sum_b / count) / (count - 1)
-    mean_a, mean_b = sum_a / count + 128, sum_b / count + 128
-    c1, c2 = (0.01 * 255) ** 2, (0.03 * 255) ** 2
-    similarity = (2 * mean_a * mean_b + c1) * (2 * covariance + c2)
-    return float(np.mean(similarity / ((mean_a * mean_a + mean_b * mean_b + c1) * (variances + c2)), dtype=np.float64))
+    return _similarity(sum_a / count + 128, sum_b / count + 128, variances, covariance)
 
 
 def luma_scores(picture: np.ndarray, truth: np.ndarray) -> dict[str, float]:
     """ZeDuSR's protocol: PSNR, and SSIM with an 11x11 Gaussian window, on luma."""
-    from skimage.metrics import structural_similarity  # it is slow to import
+    a, b = picture @ _LUMA, truth @ _LUMA
 
-    lumas = [rgb @ _LUMA for rgb in (picture, truth)]
-    similarity = structural_similarity(*lumas, data_range=255, gaussian_weights=True, use_sample_covariance=False)
-    return {"psnr": psnr(*lumas), "ssim": float(similarity)}
+    def window_mean(values: np.ndarray) -> np.ndarray:
+        return cv2.GaussianBlur(values, (11, 11), 1.5)[5:-5, 5:-5]
+
+    mean_a, mean_b = window_mean(a), window_mean(b)
+    variances = window_mean(a * a + b * b) - mean_a * mean_a - mean_b * mean_b
+    return {"psnr": psnr(a, b), "ssim": _similarity(mean_a, mean_b, variances, window_mean(a * b) - mean_a * mean_b)}
+
+
+def _similarity(mean_a: np.ndarray, mean_b: np.ndarray, variances: np.ndarray, covariance: np.ndarray) -> float:
+    """SSIM from each window's statistics. `variances` is the sum of the two."""
+    c1, c2 = (0.01 * 255) ** 2, (0.03 * 255) ** 2
+    similarity = (2 * mean_a * mean_b + c1) * (2 * covariance + c2)
+    return float(np.mean(similarity / ((mean_a * mean_a + mean_b * mean_b + c1) * (variances + c2)), dtype=np.float64))

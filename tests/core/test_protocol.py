@@ -2,15 +2,19 @@
 
 import numpy as np
 import pytest
+import skimage.data
 from helpers import real_pair, shared
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.optimize import minimize
 from skimage.metrics import peak_signal_noise_ratio, structural_similarity
 
 from twinsr.datasets import find_scenes
-from twinsr.metrics import psnr, ssim
+from twinsr.metrics import luma_scores, psnr, ssim
 from twinsr.optics import blur_and_sample, centred_taps, gaussian_kernel
 from twinsr.resize import enlarge_bicubic, reduce_bicubic
+from twinsr.runtime.dual_lens.camera import nelder_mead
+from twinsr.runtime.sample import motorcycle, photographs
 
 
 @pytest.mark.parametrize("scale", [2, 4])
@@ -41,3 +45,31 @@ def test_psnr_and_ssim_are_scikit_images(width, height, noise, gain):
     picture = (truth + np.random.default_rng(0).normal(0, noise, truth.shape)).clip(0, 255).astype(np.uint8)
     assert psnr(picture, truth) == pytest.approx(peak_signal_noise_ratio(truth, picture))
     assert ssim(picture, truth) == pytest.approx(structural_similarity(picture, truth, channel_axis=2), abs=2e-5)
+
+
+@given(st.integers(11, 60), st.integers(11, 60), st.integers(1, 90))
+def test_ssim_on_luma_is_scikit_images(width, height, noise):
+    truth = real_pair(width, height)[0]
+    picture = (truth + np.random.default_rng(0).normal(0, noise, truth.shape)).clip(0, 255).astype(np.uint8)
+    lumas = [rgb @ (65.738, 129.057, 25.064) / 256 for rgb in (picture, truth)]
+    expected = structural_similarity(*lumas, data_range=255, gaussian_weights=True, use_sample_covariance=False)
+    assert luma_scores(picture, truth)["ssim"] == pytest.approx(expected, abs=1e-9)
+
+
+@given(st.integers(0, 1000))
+def test_the_simplex_search_is_scipys(seed):
+    random = np.random.default_rng(seed)
+    mix, least, simplex = random.normal(size=(5, 3)), random.normal(size=3), random.normal(size=(4, 3))
+
+    def cost(point):
+        return np.sqrt(np.abs(mix @ (point - least))).sum()
+
+    options = {"initial_simplex": simplex, "xatol": 0.01, "fatol": np.inf}
+    expected = minimize(cost, simplex[0], method="Nelder-Mead", options=options).x
+    np.testing.assert_allclose(nelder_mead(cost, simplex, 0.01), expected, atol=1e-9)
+
+
+def test_the_sample_pictures_are_scikit_images():
+    np.testing.assert_array_equal(motorcycle(), skimage.data.stereo_motorcycle()[:2])
+    np.testing.assert_array_equal(photographs()[0], skimage.data.astronaut())
+    np.testing.assert_array_equal(photographs()[-1], np.dstack([skimage.data.gravel()] * 3))
