@@ -43,16 +43,18 @@ def installed(distribution: str) -> bool:
 
 
 def opencv_and_numpy() -> list[str]:
-    wheel = ["numpy>=1.26", "opencv-python-headless>=4.8"]
-    if installed("opencv-python-headless"):
-        return wheel
+    """An OpenCV that is there is kept, and with it NumPy 1: JetPack's fails beside NumPy 2."""
+    wheel = "opencv-python-headless>=4.8"
     found = run_in_target("import cv2, numpy; print(cv2.__version__, numpy.__version__)")
-    if found.returncode:  # an OpenCV built for NumPy 1 fails beside NumPy 2, and works again beside NumPy 1
-        return ["numpy>=1.26,<2"] if "numpy" in found.stderr else wheel
-    opencv, numpy = (tuple(map(int, version.split(".")[:2])) for version in found.stdout.split()[-2:])
-    if opencv < (4, 8):
-        return wheel
-    return ["numpy>=1.26,<2" if numpy < (2, 0) else "numpy>=1.26"]
+    if found.returncode == 0:
+        opencv, numpy = (tuple(map(int, version.split(".")[:2])) for version in found.stdout.split()[-2:])
+        usable, needs_numpy_1 = opencv >= (4, 8), numpy < (2, 0)
+    else:  # missing, or already broken by NumPy 2, which going back mends
+        usable = needs_numpy_1 = "numpy" in found.stderr
+    if not usable:
+        return ["numpy>=1.26", wheel]
+    numpy_range = "numpy>=1.26,<2" if needs_numpy_1 else "numpy>=1.26"
+    return [numpy_range, wheel] if installed("opencv-python-headless") else [numpy_range]
 
 
 def packages() -> list[str]:

@@ -47,20 +47,18 @@ class Fields:
         """The first of `names` that is present, flat."""
         name = next((name for name in names if self.has(name)), None)
         if name is None:
-            raise TwinsrError(f"{self.source} has no {names[0]}: give all of the calibration's files to --rig")
+            raise TwinsrError(f"{self.source} has no {names[0]}: add it, or give all of the calibration's files")
         value = self.values[name.lower()]
         value = value.get("data") if isinstance(value, Mapping) else value
         cells = [cell for row in _items(value) for cell in _items(row)]
         text = " ".join(str(cell) if isinstance(cell, (str, int, float, np.number)) else "?" for cell in cells)
         try:
-            found = np.array(re.sub(r"[\[\];,]", " ", text.partition("#")[0]).split(), float)
+            found = np.array(re.sub(r"[\[\];,\"']", " ", text.partition("#")[0]).split(), float)
         except ValueError:
             found = np.array([np.nan])
         if len(found) not in counts or not np.isfinite(found).all():
-            wanted = " or ".join(map(str, counts))
-            raise TwinsrError(
-                f"{name} in {self.source} is '{text.strip()[:40]}': write {wanted} numbers, with decimal points"
-            )
+            wanted = "a number" if counts == (1,) else f"{' or '.join(map(str, counts))} numbers"
+            raise TwinsrError(f"{name} in {self.source} is '{text.strip()[:40]}': write {wanted}, with decimal points")
         return found
 
     def number(self, *names: str, default: float | None = None) -> float:
