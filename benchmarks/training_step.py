@@ -1,20 +1,27 @@
-"""A whole training step of scglanet-t on three 75x25 pairs, against forward and backward through the yardstick."""
+"""A whole training step of scglanet-t on three 75x25 pairs, against forward and backward through the yardstick;
+and how much of a run of camera-x2 goes into making samples.
+"""
 
 import time
+from dataclasses import replace
+from itertools import islice
 from pathlib import Path
-from statistics import median
 from tempfile import TemporaryDirectory
 
 import tyro
 from common import heading, python, report
+from torch import Tensor
 
 from twinsr.host import keep_freed_memory
 from twinsr.models.scglanet import SIZES
+from twinsr.train.data.batches import batches
+from twinsr.train.data.crops import Cropper
+from twinsr.train.data.sources import Sources
+from twinsr.train.data.store import Store
 from twinsr.train.learner import Learner
-from twinsr.train.loading import batches
+from twinsr.train.presets import camera_x2
 from twinsr.train.ranks import joined
-from twinsr.train.recipe import Data, Execution, Optimisation, Recipe
-from twinsr.train.samples import Samples
+from twinsr.train.recipe import Data, Execution, Losses, Optimisation, Recipe
 
 # The yardstick takes one pair at a time.
 _YARDSTICK_STEP = """
@@ -31,33 +38,52 @@ for _ in range(6):
     times.append(time.perf_counter() - start)
 print(statistics.median(times[1:]))
 """
-_WARM_UP, _STEPS = 2, 8
+_WARM_UP = 2
 
 
-def main(data: Path, yardstick: Path, compile: bool = False) -> None:
+def main(data: Path, yardstick: Path | None = None, photos: Path | None = None, compile: bool = False) -> None:
     """`data` is a folder of stereo pairs. No block is dropped, so both sides do the same arithmetic."""
     heading("Training step")
     keep_freed_memory()
-    theirs = float(python("-c", _YARDSTICK_STEP, yardstick))
-    report("the yardstick, forward and backward", f"{theirs:.3f} s")
-    with TemporaryDirectory() as cache, joined("cpu") as ranks:
-        samples = Samples(Data(data), 4, 2, 0, Path(cache))
-        for number in range(3 * (_WARM_UP + _STEPS)):  # each picture is decoded once in a run; time the rest of it
-            samples[number]
+    if yardstick:
+        theirs = float(python("-c", _YARDSTICK_STEP, yardstick))
+        report("the yardstick, forward and backward", f"{theirs:.3f} s")
         for compiled in (False, True)[: 1 + compile]:
-            recipe = Recipe(
-                SIZES["scglanet-t"], optimisation=Optimisation(batch=3), execution=Execution(compile=compiled)
-            )
-            learner, loading, steps = Learner(recipe, ranks), [], []
+            settings, execution = Optimisation(batch=3, steps=8), Execution(compile=compiled)
+            making, _, stepping = timed(Recipe(SIZES["scglanet-t"], None, Data(data), Losses(), settings, execution))
+            ours = making + stepping
+            what = f"twinsr{', compiled' * compiled}, with samples and the optimiser"
+            report(what, f"{ours:.3f} s: {theirs / ours:.2f} times as fast, {making / ours:.1%} of it samples")
+    recipe = camera_x2()
+    settings = replace(recipe.optimisation, steps=64 * recipe.data.reuse)  # one round of chunks, wholly used
+    parts = timed(replace(recipe, data=replace(recipe.data, data=data, photos=photos), optimisation=settings))
+    making, measuring = (part / sum(parts) for part in parts[:2])
+    report("camera-x2", f"{1000 * sum(parts):.0f} ms: {making:.1%} making samples, {measuring:.1%} matching them")
+
+
+def timed(recipe: Recipe) -> tuple[float, float, float]:
+    """Seconds for each step: making samples, the network's fixed measures of them, and the update."""
+    with TemporaryDirectory() as cache, joined("cpu") as ranks:
+        learner, measuring, stepping = Learner(recipe, ranks), 0.0, 0.0
+        sources = Sources(recipe.data, learner.network.config.scale, 0)
+        cropper = Cropper(sources, Store(sources, Path(cache)), 2)
+        for batch in islice(batches(cropper, recipe, ranks, 0, learner.measure), _WARM_UP):
+            learner.update(batch)
+
+        def measure(low: Tensor) -> list[Tensor]:
+            nonlocal measuring
             start = time.perf_counter()
-            for low, truth in batches(samples, range(_WARM_UP + _STEPS), 3, ranks, workers=0):
-                loading.append(time.perf_counter() - start)
-                learner.update(low, truth)
-                steps.append(time.perf_counter() - start)
-                start = time.perf_counter()
-            ours, share = median(steps[_WARM_UP:]), median(loading[_WARM_UP:]) / median(steps[_WARM_UP:])
-            what = f"twinsr, {learner.precision}{', compiled' * compiled}, with loading and the optimiser"
-            report(what, f"{ours:.3f} s: {theirs / ours:.2f} times as fast, {share:.1%} of it loading")
+            measured = learner.measure(low)
+            measuring += time.perf_counter() - start
+            return measured
+
+        began = time.perf_counter()
+        for batch in batches(cropper, recipe, ranks, 0, measure):
+            start = time.perf_counter()
+            learner.update(batch)
+            stepping += time.perf_counter() - start
+        making, steps = time.perf_counter() - began - measuring - stepping, recipe.optimisation.steps
+    return making / steps, measuring / steps, stepping / steps
 
 
 if __name__ == "__main__":

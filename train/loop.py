@@ -18,14 +18,17 @@ from twinsr.errors import TwinsrError, require
 from twinsr.host import processor_name
 from twinsr.models.weights import save_weights
 from twinsr.progress import progress_hidden
-from twinsr.train import scenes
+from twinsr.train.data import scenes
+from twinsr.train.data.batches import batches
+from twinsr.train.data.crops import Cropper
+from twinsr.train.data.sources import Sources
+from twinsr.train.data.store import Store
+from twinsr.train.evaluation.validation import validate
 from twinsr.train.learner import Learner
-from twinsr.train.loading import batches
+from twinsr.train.loss_log import LossLog
 from twinsr.train.ranks import Ranks, joined
 from twinsr.train.recipe import Recipe
 from twinsr.train.run_folder import RunFolder
-from twinsr.train.samples import Samples
-from twinsr.train.validation import validate
 
 log = logging.getLogger(__name__)
 
@@ -42,6 +45,8 @@ class Progress:
     """At the last validation."""
     bicubic_psnr: float | None = None
     best_psnr: float = -math.inf
+    start_psnr: float | None = None
+    """That of --init, before the first step."""
 
 
 def train(recipe: Recipe, name: str) -> Progress:
@@ -53,12 +58,12 @@ def train(recipe: Recipe, name: str) -> Progress:
         if settings.batch < ranks.count:
             raise TwinsrError(f"--batch {settings.batch} cannot be shared by {ranks.count} ranks: raise it")
         learner = Learner(recipe, ranks)
-        samples = Samples(recipe.data, learner.network.config.scale, learner.network.views, settings.seed, folder.cache)
+        sources = Sources(recipe.data, learner.network.config.scale, settings.seed)
         state = None
         if ranks.leads:
-            stack.enter_context(folder.claimed({**recipe.identity(), "data": samples.fingerprint()}))
+            stack.enter_context(folder.claimed({**recipe.identity(), "data": sources.fingerprint()}))
             state = folder.load()
-        run = _Run(name, learner, samples, folder, ranks)
+        run = _Run(name, learner, sources, folder, ranks)
         if state := ranks.from_leader(state):  # nodes need not share a disk
             learner.load_state_dict(state["learner"])
             run.progress = Progress(**state["progress"])
@@ -67,66 +72,75 @@ def train(recipe: Recipe, name: str) -> Progress:
             run.curves = stack.enter_context(
                 tensorboard.SummaryWriter(folder.path / "curves", purge_step=learner.step + 1)
             )
-            log.info(
-                "%s: %s parameters, %s on %d x %s, %d scenes, from step %d of %d",
-                *(name, f"{learner.network.parameter_count():,}", learner.precision, ranks.count, ranks.device.type),
-                *(len(samples.scenes) or recipe.data.generated_scenes, learner.step, settings.steps),
-            )
+            size, place = f"{learner.network.parameter_count():,}", f"{ranks.count} x {ranks.device.type}"
+            log.info("%s: %s parameters, %s on %s, %s", name, size, learner.precision, place, sources.summary())
+            log.info("from step %d of %d", learner.step, settings.steps)
         run.take_steps()
         if learner.step == settings.steps:
             folder.clear_cache()
         if ranks.leads:
             ending = "finished" if learner.step == settings.steps else "stopped; the same command resumes it"
             log.info("%s at step %d: %s", folder.weights, learner.step, ending)
+            if run.progress.start_psnr == run.progress.best_psnr:
+                log.info("%s holds the starting weights, as nothing has beaten them", folder.best_weights)
         return run.progress
 
 
 class _Run:
-    def __init__(self, name: str, learner: Learner, samples: Samples, folder: RunFolder, ranks: Ranks) -> None:
-        self.name, self.learner, self.samples, self.folder, self.ranks = name, learner, samples, folder, ranks
+    def __init__(self, name: str, learner: Learner, sources: Sources, folder: RunFolder, ranks: Ranks) -> None:
+        self.name, self.learner, self.sources, self.folder, self.ranks = name, learner, sources, folder, ranks
         self.recipe = learner.recipe
         self.progress = Progress()
         self.curves: Any = None
 
     def take_steps(self) -> None:
         learner, ranks, execution, settings = self.learner, self.ranks, self.recipe.execution, self.recipe.optimisation
-        started, earlier_seconds, skipped = time.monotonic(), self.progress.seconds, 0
-        loader = batches(self.samples, range(learner.step, settings.steps), settings.batch, ranks, execution.workers)
+        if learner.step == settings.steps:
+            return
+        cropper = Cropper(self.sources, Store(self.sources, self.folder.cache), learner.network.views)
+        if learner.step == 0 and self.recipe.init and self.recipe.network is None:
+            self._score_start()
+        started, earlier_seconds = time.monotonic(), self.progress.seconds
         hidden = progress_hidden() if ranks.leads else True
         with _stop_requests() as stop, tqdm(initial=learner.step, total=settings.steps, disable=hidden) as bar:
-            for low, truth in loader:
-                losses, finite = learner.update(low, truth)
-                skipped = 0 if finite else skipped + 1
+            loss_log = LossLog(ranks, self.curves, bar, min(MOST_SKIPPED_STEPS, settings.steps))
+            for batch in batches(cropper, self.recipe, ranks, learner.step, learner.measure):
+                losses = learner.update(batch)
+                bar.update()
                 elapsed = time.monotonic() - started
                 self.progress.step, self.progress.seconds = learner.step, earlier_seconds + elapsed
-                wants_stop = stop.is_set() or elapsed > 60 * (execution.minutes or math.inf)
-                # One exchange carries the losses and any rank's wish to stop, so that all stop at the same step.
-                *values, stopping = ranks.summed(torch.stack([*losses.values(), low.new_tensor(wants_stop)])).tolist()
+                stopping = ranks.any(stop.is_set() or elapsed > 60 * (execution.minutes or math.inf))
                 last = learner.step == settings.steps
-                if skipped >= min(MOST_SKIPPED_STEPS, settings.steps):
-                    raise TwinsrError(
-                        f"the loss has not been finite since step {learner.step - skipped + 1}, and nothing was saved "
-                        "after it: lower --learning-rate or use --precision fp32"
-                    )
-                bar.update()
-                if self.curves and (last or learner.step % _CURVE_EVERY == 0):
-                    bar.set_postfix(loss=values[0], refresh=False)
-                    for term, value in zip(losses, values, strict=True):
-                        self.curves.add_scalar(f"train/{term}", value, learner.step)
-                if last or (learner.step % execution.validate_every == 0 and not stopping):
+                validates = last or (learner.step % execution.validate_every == 0 and not stopping)
+                saves = last or stopping or learner.step % execution.save_every == 0
+                if validates or saves or learner.step % _CURVE_EVERY == 0:
+                    loss_log.post(learner.step, losses, learner.skipped)
+                if validates or saves:
+                    loss_log.catch_up()
+                if validates:
                     bar.clear()
                     self._validate()
-                if ranks.leads and (last or stopping or (finite and learner.step % execution.save_every == 0)):
+                if ranks.leads and (last or stopping or (saves and not loss_log.skipped)):
                     self._save()
                 if stopping:
                     break
 
+    def _score_start(self) -> None:
+        """The starting weights are the best until a validation beats them."""
+        score = validate(self.learner.result, self.sources, self.ranks).psnr
+        self.progress.start_psnr = self.progress.best_psnr = score
+        if self.ranks.leads:
+            self._save_weights(self.folder.best_weights)
+
     def _validate(self) -> None:
-        scores, progress = validate(self.learner.result, self.samples, self.ranks), self.progress
+        scores, progress = validate(self.learner.result, self.sources, self.ranks), self.progress
         progress.psnr, progress.bicubic_psnr = scores.psnr, scores.bicubic_psnr
         if not self.ranks.leads:
             return
-        log.info("step %d, %.0f s: %.3f dB (bicubic %.3f dB)", progress.step, progress.seconds, *scores[:2])
+        others = f"bicubic {scores.bicubic_psnr:.3f} dB"
+        if progress.start_psnr is not None:
+            others = f"the starting model {progress.start_psnr:.3f} dB, {others}"
+        log.info("step %d, %.0f s: %.3f dB (%s)", progress.step, progress.seconds, scores.psnr, others)
         self.curves.add_scalar("validation/psnr", scores.psnr, progress.step)
         self.curves.add_image("validation/bicubic, output, truth", scores.sample, progress.step, dataformats="HWC")
         if scores.psnr > progress.best_psnr:
@@ -143,13 +157,15 @@ class _Run:
         data, device = self.recipe.data, self.ranks.device
         hardware = torch.cuda.get_device_name(device) if device.type == "cuda" else processor_name()
         threads = f", {torch.get_num_threads()} threads each" * (device.type == "cpu")
-        provenance = {
+        provenance: dict[str, Any] = {
             "recipe": self.recipe.identity(),
-            "data": self.samples.fingerprint(),
+            "data": self.sources.fingerprint(),
             "credit": " ".join(filter(None, (data.credit, scenes.CREDIT * bool(data.generated)))),
             "compute": f"{self.progress.seconds / 60:.0f} minutes on {self.ranks.count} x {hardware}{threads}",
             "step": self.progress.step,
         }
+        if self.learner.origin:
+            provenance["started_from"] = self.learner.origin
         save_weights(self.learner.result, self.learner.result.describe(self.name, provenance), path)
 
     def _refuse_broken_weights(self) -> None:

@@ -17,7 +17,8 @@ _SHIPPED_DATA = Data(
     varied=True,
     credit=(
         "Middlebury stereo data sets (Scharstein, Szeliski, Pal, Hirschmueller and others), used with citation; "
-        "SID (University of Michigan-Dearborn), CC BY 4.0."
+        "SID (University of Michigan-Dearborn), CC BY 4.0; photographs under free licences, credited by set in "
+        "docs/models.md."
     ),
 )
 _PSNR_LOSS = Losses(l1=0.0, log_mse=1.0)
@@ -80,11 +81,13 @@ def edge_x2() -> Recipe:
 
 
 def camera_x2() -> Recipe:
-    """The shipped x2 model for sensor frames, from edge-x2."""
-    base = edge_x2()
-    settings = replace(base.optimisation, steps=12_000, learning_rate=2e-3)
-    return replace(
-        base, network=None, init="edge-x2", data=replace(base.data, degradation="camera"), optimisation=settings
+    """The default model: x2, for frames as cameras give them."""
+    return Recipe(
+        EdgeConfig(scale=2, width=40, stages=2, stride=2, high_pass=True, cues=True),
+        data=replace(_SHIPPED_DATA, patch="96x48", degradation="camera", generated=0.1, generated_scenes=200, reuse=5),
+        losses=_PSNR_LOSS,
+        optimisation=replace(_MUON, steps=60_000, learning_rate=2.5e-3),
+        execution=Execution(validate_every=2500, save_every=500),
     )
 
 

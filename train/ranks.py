@@ -23,6 +23,8 @@ class Ranks:
     device: torch.device
     rank: int = 0
     count: int = 1
+    hosts: dist.ProcessGroup | None = None
+    """The same ranks on gloo, for exchanges that must not wait for a GPU."""
 
     @property
     def leads(self) -> bool:
@@ -32,6 +34,14 @@ class Ranks:
         if self.count > 1:
             dist.all_reduce(values)
         return values
+
+    def any(self, wish: bool) -> bool:
+        """Whether any rank has this wish."""
+        if self.count == 1:
+            return wish
+        wishes = torch.tensor(int(wish))
+        dist.all_reduce(wishes, group=self.hosts)
+        return bool(wishes)
 
     def gathered(self, value: Value) -> list[Value]:
         """Every rank's value, in rank order."""
@@ -47,7 +57,7 @@ class Ranks:
             dist.broadcast_object_list(box)
         return box[0]
 
-    def in_step(self, module: nn.Module, skips_parameters: bool = False) -> nn.Module:
+    def distributed(self, module: nn.Module, skips_parameters: bool = False) -> nn.Module:
         """`module`, with its gradients averaged over the ranks."""
         if self.count == 1:
             return module
@@ -56,7 +66,10 @@ class Ranks:
             return DistributedDataParallel(module, broadcast_buffers=False, find_unused_parameters=skips_parameters)
 
     def average_gradients(self, module: nn.Module) -> None:
-        """For a second network. Two `in_step` ones deadlock when ranks accumulate over unequal numbers of pieces."""
+        """Where DDP cannot serve: in a CUDA graph, and for a second network.
+
+        Two `distributed` networks deadlock when ranks accumulate over unequal numbers of pieces.
+        """
         if self.count > 1:
             gradients = [weight.grad for weight in module.parameters() if weight.grad is not None]
             means = self.summed(torch.cat([gradient.flatten() for gradient in gradients])) / self.count
@@ -76,6 +89,7 @@ def joined(device_name: str, patience: timedelta = timedelta(minutes=30)) -> Ite
         return
     dist.init_process_group("nccl" if device.type == "cuda" else "gloo", timeout=patience)
     try:
-        yield Ranks(device, dist.get_rank(), dist.get_world_size())
+        hosts = dist.new_group(backend="gloo", timeout=patience) if device.type == "cuda" else None
+        yield Ranks(device, dist.get_rank(), dist.get_world_size(), hosts)
     finally:
         dist.destroy_process_group()

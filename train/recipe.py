@@ -7,15 +7,21 @@ from typing import Any, Generic, Literal, TypeVar
 
 from twinsr.description import Size
 from twinsr.errors import TwinsrError
-from twinsr.train.degradations import Degradation
 
 Config = TypeVar("Config")
+Degradation = Literal["bicubic", "given", "track3", "camera", "lens"]
 
 
 @dataclass(frozen=True)
 class Data:
     data: Path | None = None
-    """A folder of full-size stereo pairs."""
+    """A folder of full-size stereo pairs, or a stereo video."""
+    rig: tuple[Path, ...] = ()
+    """The calibration of the camera that took --data, if its views are not rectified."""
+    photos: Path | None = None
+    """A folder of single photographs, which are made into pairs."""
+    photo_share: float = 0.6
+    """Their share of the samples that are not generated."""
     validation: Path | None = None
     """A second folder to validate on. Without it, some scenes of --data are held out."""
     hold_out: tuple[str, ...] = ()
@@ -30,8 +36,17 @@ class Data:
     """How inputs are made. 'given' reads the folder's own reduced pairs."""
     varied: bool = False
     """Add to the paper's augmentations: zoom, tone, demosaicing, sharpening, disparity, and detailed crops."""
+    frames: int = 1
+    """Frames in a sample, for a network with a memory. Each picture is set in motion."""
+    reuse: int = 1
+    """How many steps use each sample. A small network's step costs little more than making its samples."""
     credit: str = ""
     """Whose data this is and its terms; recorded with the weights."""
+
+    @property
+    def is_broad(self) -> bool:
+        """Whether samples include charts, grey cameras, and second views that are of no use."""
+        return self.degradation == "camera" or (self.varied and self.degradation != "given")
 
 
 @dataclass(frozen=True)
@@ -86,9 +101,9 @@ class Execution:
     recompute: bool = False
     """Activation checkpointing: less memory, for a second forward pass."""
     compile: bool = False
-    """torch.compile each block."""
+    """torch.compile each block. On CUDA, the whole step is also replayed as a graph."""
     workers: int | None = None
-    """Loading processes for each rank: by default 4 on a GPU and none on a CPU."""
+    """Threads that cut crops ahead, for each rank: by default 4 on a GPU and none on a CPU."""
     validate_every: int = 2500
     save_every: int = 2500
     minutes: float | None = None
@@ -111,7 +126,7 @@ class Recipe(Generic[Config]):
         settings = {key: value for part in parts if part for key, value in asdict(part).items()}
         for key, model in (("init", self.init), ("teacher", self.losses.teacher)):
             settings[key] = model and Path(model).name
-        for key in ("data", "validation", "vgg", "credit"):
+        for key in ("data", "rig", "photos", "validation", "vgg", "credit"):
             del settings[key]
         return json.loads(json.dumps(settings))
 
@@ -121,16 +136,21 @@ class Recipe(Generic[Config]):
         counts = (optimisation.steps, optimisation.batch, execution.validate_every, execution.save_every)
         weights = (losses.l1, losses.mse, losses.log_mse, losses.lpips, losses.adversarial, losses.distillation)
         faults = {
-            "this preset trains on your pictures: give --data FOLDER": data.data is None and data.generated < 1,
+            "this preset trains on your pictures: give --data FOLDER": (
+                not (data.data or data.photos) and data.generated < 1
+            ),
+            "--rig rectifies the pairs of --data: give that too": data.rig and not data.data,
             "this preset continues from a trained model: give --init MODEL": not (self.network or self.init),
             "distillation needs both --teacher MODEL and a --distillation weight": (
                 bool(losses.teacher) != bool(losses.distillation)
             ),
             "loss weights cannot be negative, and one must be positive": min(weights) < 0 or not max(weights),
-            "--steps, --batch, --micro-batch and the intervals must be at least 1": (
+            "--steps, --batch, --micro-batch, --frames, --reuse and the intervals must be at least 1": (
                 min(
                     *counts,
                     data.generated_scenes,
+                    data.frames,
+                    data.reuse,
                     losses.discriminator_width,
                     1 if execution.micro_batch is None else execution.micro_batch,
                 )
@@ -142,7 +162,12 @@ class Recipe(Generic[Config]):
             "--learning-rate must be positive, and --seed cannot be negative": (
                 not optimisation.learning_rate > 0 or optimisation.seed < 0
             ),
+            "--photo-share must be from 0 to 1": not 0 <= data.photo_share <= 1,
+            "--workers cannot be negative": (execution.workers or 0) < 0,
             "generated scenes have no given inputs: use --generated 0": data.degradation == "given" and data.generated,
+            "given inputs cannot be made for --photos, --rig or --frames: use another --degradation": (
+                data.degradation == "given" and (data.photos or data.rig or data.frames > 1)
+            ),
             "--patch must be at least 4x4": min(patch) < 4,
         }
         for message, found in faults.items():

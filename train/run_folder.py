@@ -64,8 +64,9 @@ class RunFolder:
         return state
 
     def clear_cache(self) -> None:
-        for file in self.cache.glob("*.npy"):
-            file.unlink(missing_ok=True)
+        for pattern in ("pictures.*", "*.npy"):
+            for file in self.cache.glob(pattern):
+                file.unlink(missing_ok=True)
 
     def _record(self, settings: dict[str, Any]) -> None:
         with atomic_write(self.settings) as aside:

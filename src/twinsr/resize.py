@@ -9,12 +9,17 @@ REACH = 2
 """Low-resolution pixels that the kernel reads on each side."""
 
 
-def reduce_bicubic(image: np.ndarray, scale: int) -> np.ndarray:
-    """Antialiased reduction of a uint8 picture whose sides are multiples of `scale`."""
+def bicubic_taps(scale: int) -> np.ndarray:
+    """The antialiased kernel for one block of `scale` pixels, and `REACH` blocks on each side."""
     offsets = np.arange(-REACH * scale, (REACH + 1) * scale)
     taps = _cubic((offsets - (scale - 1) / 2) / scale)
+    return taps / taps.sum()
+
+
+def reduce_bicubic(image: np.ndarray, scale: int) -> np.ndarray:
+    """Antialiased reduction of a uint8 picture whose sides are multiples of `scale`."""
     for axis in (0, 1):
-        filtered = _filter(image, taps / taps.sum(), REACH * scale, axis)
+        filtered = _filter(image, bicubic_taps(scale), REACH * scale, axis)
         image = quantised(filtered[::scale] if axis == 0 else filtered[:, ::scale])
     return image
 

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from helpers import LITE, real_pair, refusal, save, shared, twinsr
 
-from twinsr.train.disparity_error import disparity_error, sgbm_disparity
+from twinsr.train.evaluation.disparity_error import disparity_error, sgbm_disparity
 
 
 def scores(capsys, *arguments):

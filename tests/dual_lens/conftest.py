@@ -3,7 +3,7 @@ import pytest
 
 from twinsr.runtime import DualLensUpscaler
 from twinsr.runtime.sample import motorcycle
-from twinsr.train.dual_lens_cases import make_case
+from twinsr.train.evaluation.dual_lens_cases import make_case
 
 
 @pytest.fixture(scope="session")

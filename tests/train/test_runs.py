@@ -1,7 +1,9 @@
 """Whole runs. Those about ranks and kills use real processes."""
 
+import copy
 import json
 import os
+import shutil
 import signal
 import socket
 import subprocess
@@ -11,11 +13,19 @@ from dataclasses import replace
 
 import pytest
 import torch
-from helpers import LITE, ROOT, python, real_pair, refusal, save, twinsr
+from helpers import LITE, ROOT, real_pair, refusal, save, shared, twinsr
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+from torch.utils._python_dispatch import TorchDispatchMode
 
 from twinsr.models.weights import load_weights
+from twinsr.runtime.catalogue import weights_path
 from twinsr.train import loop, objective, presets
+from twinsr.train.data.batches import batches
+from twinsr.train.data.crops import Cropper
+from twinsr.train.data.sources import Sources
+from twinsr.train.data.store import Store
+from twinsr.train.learner import Learner
+from twinsr.train.ranks import Ranks
 from twinsr.train.recipe import Data
 from twinsr.train.run_folder import RunFolder
 
@@ -165,8 +175,97 @@ def test_a_folder_is_never_overwritten_by_accident(plain, tmp_path, capsys):
     assert not list((tmp_path / "run/cache").iterdir())
 
 
-def test_the_default_run_beats_bicubic_and_leaves_curves(tmp_path):
-    python(SCRIPT, "--steps", 150, "--generated-scenes", 6, cwd=tmp_path)
+def test_a_released_run_resumes_with_its_weights_optimiser_and_step(tmp_path):
+    run = shutil.copytree(shared("released/d3e0d70/run"), tmp_path / "run", copy_function=shutil.copyfile)
+    before, weights = RunFolder(run).load()["learner"], learned(run)
+    twinsr("train", "--steps", 40, "--save-every", 10, "--generated-scenes", 2, "--out", run, "--minutes", 1e-9)
+    after = RunFolder(run).load()["learner"]
+    assert (before["step"], after["step"], after["optimiser0"]["state"][0]["step"]) == (19, 20, 20)
+    assert 0 < max((value - weights[key]).abs().max() for key, value in learned(run).items()) < 0.005
+    momenta = [torch.cat([s["momentum"].flatten() for s in x["optimiser1"]["state"].values()]) for x in (before, after)]
+    assert torch.cosine_similarity(*momenta, 0) > 0.9
+
+
+class HostWaits(TorchDispatchMode):
+    """Notes the operators that, on a GPU, would make the host wait for it."""
+
+    def __init__(self):
+        super().__init__()
+        self.found = set()
+
+    def __torch_dispatch__(self, operator, _, arguments=(), options=None):
+        name = operator.overloadpacket.__name__
+        by_mask = name.startswith("index") and any(
+            getattr(index, "dtype", None) == torch.bool
+            for part in arguments
+            if isinstance(part, list)
+            for index in part
+        )
+        if by_mask or name in ("_local_scalar_dense", "nonzero", "masked_select", "equal", "is_nonzero", "_unique2"):
+            self.found.add(name)
+        return operator(*arguments, **options or {})
+
+
+@pytest.mark.parametrize("preset", ["quick", "camera-x2"])
+def test_neither_samples_nor_steps_read_from_the_device(preset, pairs_folder, tmp_path):
+    recipe = presets.PRESETS[preset]()
+    data = replace(recipe.data, data=pairs_folder, photos=pairs_folder, patch="16x8", generated=0)
+    recipe = replace(recipe, data=data, optimisation=replace(recipe.optimisation, ema=0.9, batch=1))
+    learner = Learner(recipe, ranks := Ranks(torch.device("cpu")))
+    sources = Sources(data, learner.network.config.scale, 0)
+    with HostWaits() as waits:
+        learner.update(next(batches(Cropper(sources, Store(sources, tmp_path), 2), recipe, ranks, 0, learner.measure)))
+        assert not waits.found
+        learner.skipped.item()
+    assert waits.found
+
+
+@pytest.mark.parametrize("optimiser", ["muon", "adamw"])
+def test_a_step_that_is_not_finite_changes_nothing(optimiser, monkeypatch):
+    recipe = presets.quick()
+    settings = replace(recipe.optimisation, optimiser=optimiser, ema=0.9)
+    learner = Learner(replace(recipe, optimisation=settings), Ranks(torch.device("cpu")))
+    batch = [torch.randint(256, (4, 1, 2, side, side, 3), dtype=torch.uint8) for side in (8, 32)]
+
+    def state():
+        saved = copy.deepcopy(learner.state_dict())
+        return [saved["network"], saved["average"], *(saved[key]["state"] for key in saved if "optimiser" in key)]
+
+    learner.update(batch)
+    before = state()
+    monkeypatch.setattr(objective.F, "l1_loss", lambda output, truth: output.mean() * torch.inf)
+    learner.update(batch)
+    torch.testing.assert_close(state(), before, rtol=0, atol=0)
+    assert learner.skipped == 1
+
+
+def test_fine_tuning_that_does_harm_leaves_the_starting_weights_as_best(pairs_folder, tmp_path, capsys):
+    twinsr(
+        "train",
+        "finetune",
+        "--data",
+        pairs_folder,
+        "--patch",
+        "16x8",
+        "--steps",
+        2,
+        "--warm-up",
+        0,
+        "--learning-rate",
+        0.3,
+        "--out",
+        tmp_path,
+    )
+    progress = RunFolder(tmp_path).load()["progress"]
+    assert progress["psnr"] < progress["start_psnr"] == progress["best_psnr"]
+    assert f"the starting model {progress['start_psnr']:.3f} dB" in capsys.readouterr().err
+    best, start = (load_weights(path)[0] for path in (tmp_path / "best.safetensors", weights_path("edge-x4")))
+    torch.testing.assert_close(best.state_dict(), start.state_dict(), rtol=0, atol=0)
+
+
+def test_the_default_run_beats_bicubic_and_leaves_curves(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    twinsr("train", "--steps", 150, "--generated-scenes", 6)
     progress = RunFolder(tmp_path / "runs/quick").load()["progress"]
     assert progress["psnr"] > progress["bicubic_psnr"] + 0.1
     tags = EventAccumulator(str(tmp_path / "runs/quick/curves")).Reload().Tags()
@@ -185,7 +284,7 @@ def test_presets_run_on_pictures_of_odd_sizes(preset, tmp_path):
         for side, view in zip("LR", real_pair(150, 102), strict=True):
             save(tmp_path / f"data/{name}_{side}.png", view)
     needs = {"distil": ["--teacher", LITE], "track3": ["--init", LITE]}.get(preset, [])
-    small = ["--generated", 0, "--patch", "16x12", "--steps", 2, "--batch", 2]
+    small = ["--generated", 0, "--patch", "16x16", "--steps", 2, "--batch", 2]
     twinsr("train", preset, "--data", tmp_path / "data", *small, *needs, "--out", tmp_path / "run")
     assert load_weights(tmp_path / "run/model.safetensors")[1].provenance["step"] == 2
 

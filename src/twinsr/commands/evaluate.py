@@ -10,10 +10,10 @@ from twinsr.errors import TwinsrError
 from twinsr.files import check_output
 from twinsr.host import keep_freed_memory
 from twinsr.runtime.dual_lens.options import DEFAULT_ADAPTATION, Adaptation
-from twinsr.train.degradations import Degradation
-from twinsr.train.dual_lens_cases import Blur, made_cases, stored_cases, write_cases
-from twinsr.train.evaluation import Protocol, evaluate_stereo
-from twinsr.train.scores import BICUBIC, MODEL, Scores
+from twinsr.train.evaluation.dual_lens_cases import Blur, made_cases, stored_cases, write_cases
+from twinsr.train.evaluation.scores import BICUBIC, MODEL, Scores
+from twinsr.train.evaluation.stereo import Protocol, evaluate_stereo
+from twinsr.train.recipe import Degradation
 
 
 def evaluate(
@@ -53,7 +53,7 @@ def evaluate(
     if save_cases and not dual_lens:
         raise TwinsrError("--save-cases writes what --dual-lens makes: add --dual-lens ig, ag or ig-jpeg")
     if dual_lens or holds_dual_lens_shots(dataset):
-        from twinsr.train.dual_lens_evaluation import evaluate_dual_lens
+        from twinsr.train.evaluation.dual_lens import evaluate_dual_lens
 
         if protocol != Protocol(scale, vgg=how.paper.vgg, crops=crops) or options != ModelOptions(
             device=options.device

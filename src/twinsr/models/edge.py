@@ -1,9 +1,10 @@
 """Edge: the stereo network for devices. Gated convolutions, and one look at the other view where it matches.
 
-Its cost is linear in pixels and it takes no statistics of the frame, so tiles are exact.
+Its cost is linear in pixels and it takes no statistics of the whole frame, so tiles are exact.
 """
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import torch
 import torch.nn.functional as F
@@ -11,12 +12,16 @@ from torch import Tensor, nn
 
 from twinsr.description import Size
 from twinsr.errors import TwinsrError
-from twinsr.models.layers import DetailHead, centred
-from twinsr.models.matching import EVIDENCE_CHANNELS, PHASE_CHANNELS, Match, Matcher
+from twinsr.models import cues
+from twinsr.models.layers import PICTURE_GAIN, DetailHead, centred
+from twinsr.models.matching import EVIDENCE_CHANNELS, PHASE_CHANNELS, Matcher, detail_kernel
 from twinsr.models.network import Network
-from twinsr.models.regions import OtherView
+from twinsr.models.regions import OtherView, without_autocast
 
 _ENERGY_FLOOR = 1e-3
+_DETAIL_GAIN = 8.0
+_CHROMA_GAIN = 3.0
+_CUE_FEATURES = 8
 
 
 @dataclass(frozen=True)
@@ -29,6 +34,10 @@ class EdgeConfig:
     """In each stage."""
     stride: int = 1
     """2 runs the blocks at half size, on cells of 2x2 pixels: a quarter of the memory traffic."""
+    high_pass: bool = False
+    """Read only the picture's detail, and add no bias to it. A flat colour then has no features, even at its rim."""
+    cues: bool = False
+    """Tell the gates how noisy, soft and compressed the frame is around each pixel."""
 
     def __post_init__(self) -> None:
         sizes_fit = self.stages >= 2 and self.blocks >= 1 and self.width >= 8 and self.width % 8 == 0
@@ -38,49 +47,62 @@ class EdgeConfig:
             )
 
 
+class Measures(NamedTuple):
+    """All that is worked out for one view with nothing learned. Each is (N, channels, H, W), or smaller."""
+
+    inputs: Tensor
+    phase: Tensor
+    column: Tensor
+    fraction: Tensor
+    cues: Tensor
+    """With no channels, in a network that takes none."""
+
+
 class Stage(nn.Module):
     """Residual blocks whose 3x3 filters are weighed by the local pattern, whatever its contrast."""
 
-    def __init__(self, width: int, blocks: int, stride: int) -> None:
+    def __init__(self, width: int, blocks: int, guide: nn.Conv2d, bias: bool) -> None:
         super().__init__()
         self.filters, self.gates, self.outs = (
-            nn.ModuleList(nn.Conv2d(width, width, side, padding=side // 2) for _ in range(blocks)) for side in (3, 1, 1)
+            nn.ModuleList(nn.Conv2d(width, width, side, padding=side // 2, bias=biased) for _ in range(blocks))
+            for side, biased in ((3, bias), (1, True), (1, bias))
         )
         for out in self.outs:
             out.get_parameter("weight").data *= 0.3
-        # The first block is also scaled by the phase, since undoing aliasing is a product with it.
-        self.phase_gate = nn.Conv2d(PHASE_CHANNELS, width, stride, stride)
+        # The first block is also scaled by the phase, since undoing aliasing is a product with it; and by any cues.
+        self.phase_gate = guide
         nn.init.ones_(self.phase_gate.get_parameter("bias"))
 
-    def forward(self, x: Tensor, phase: Tensor) -> Tensor:
+    def forward(self, x: Tensor, guide: Tensor) -> Tensor:
         pattern = x * _inverse_rms(x)
         for index, (filters, gate, out) in enumerate(zip(self.filters, self.gates, self.outs, strict=True)):
             hidden = filters(x) * gate(pattern)
-            x = x + out(hidden if index else hidden * self.phase_gate(phase))
+            x = x + out(hidden if index else hidden * self.phase_gate(guide))
         return x
 
 
 class Fusion(nn.Module):
     """Reads the other view's features at each match, and lets in as much of them as the phase allows."""
 
-    def __init__(self, width: int, stride: int) -> None:
+    def __init__(self, width: int, stride: int, bias: bool) -> None:
         super().__init__()
         self.stride, channels = stride, 16 // stride
-        self.offered = nn.Conv2d(width, channels * stride**2, 3, padding=1)
-        self.expected = nn.Conv2d(width, channels * stride**2, 1)
+        self.offered = nn.Conv2d(width, channels * stride**2, 3, padding=1, bias=bias)
+        self.expected = nn.Conv2d(width, channels * stride**2, 1, bias=bias)
         self.gate = nn.Conv2d(PHASE_CHANNELS, 2 * channels, 1)
-        self.out = nn.Conv2d(2 * channels, width, stride, stride)
+        self.out = nn.Conv2d(2 * channels, width, stride, stride, bias=bias)
         self.out.weight.data *= 0.5
         self.other_views = nn.ModuleList(map(OtherView, (0, 1)))
 
-    def forward(self, x: Tensor, other: Tensor, match: Match, reader: int) -> Tensor:
+    def forward(self, x: Tensor, other: Tensor, match: Measures, reader: int) -> Tensor:
         offered = self.other_views[reader](self._pixels(self.offered(other)))
         expected = self._pixels(self.expected(x))
         count, channels, height, width = offered.shape
         table = offered.permute(0, 2, 3, 1).reshape(-1, channels)
         row_starts = torch.arange(count * height, device=x.device).reshape(count, height, 1) * width
         columns = ((match.column[:, 0] + step).clamp(0, width - 1) for step in (0, 1))
-        before, after = (F.embedding(row_starts + column, table).permute(0, 3, 1, 2) for column in columns)
+        read = (table.index_select(0, (row_starts + column).flatten()) for column in columns)
+        before, after = (rows.reshape(count, height, width, channels).permute(0, 3, 1, 2) for rows in read)
         seen = before + (after - before) * match.fraction.to(table.dtype)
         return x + self.out(torch.cat([seen - expected, seen], 1) * self.gate(match.phase))
 
@@ -93,40 +115,101 @@ class Edge(Network):
     config_type = EdgeConfig
     views = 2
     local = True
+    detail: Tensor
 
     def __init__(self, config: EdgeConfig) -> None:
         super().__init__(config)
-        width, stride = config.width, config.stride
-        self.size_multiple = stride
+        width, stride, bias = config.width, config.stride, not config.high_pass
+        self.size_multiple = cues.AREA_CELL if config.cues else stride
         self.matcher = Matcher(stride)
-        self.intro = nn.Conv2d(3 + EVIDENCE_CHANNELS, width, stride + 2, stride, padding=1)
-        self.stages = nn.ModuleList(Stage(width, config.blocks, stride) for _ in range(config.stages))
-        self.fusion = Fusion(width, stride)
-        self.head = DetailHead(width, config.scale, stride)
+        self.intro = nn.Conv2d(3 + EVIDENCE_CHANNELS, width, stride + 2, stride, padding=1, bias=bias)
+        if config.cues:
+            self.cues = cues.Cues()
+            self.cue_reader = nn.Sequential(
+                nn.Conv2d(cues.CUE_CHANNELS, 32, 1), nn.SiLU(), nn.Conv2d(32, _CUE_FEATURES, 1)
+            )
+        self.stages = nn.ModuleList(Stage(width, config.blocks, self._guide_gate(), bias) for _ in range(config.stages))
+        self.fusion = Fusion(width, stride, bias)
+        gain = 1 / (_DETAIL_GAIN if config.high_pass else PICTURE_GAIN)
+        self.head = DetailHead(width, config.scale, stride, gain, bias=bias)
+        colours = torch.tensor(cues.OPPONENT_COLOURS) * torch.tensor([[1], [_CHROMA_GAIN], [_CHROMA_GAIN]])
+        self.register_buffer("detail", _DETAIL_GAIN * colours[..., None, None] * detail_kernel(), persistent=False)
 
     @property
     def margin(self) -> Size:
         convolutions = (self.config.stages * self.config.blocks + 3) * self.config.stride
         across, down = self.matcher.reach
+        if self.config.cues:
+            down = max(down, cues.REACH)
         # A match reads the other view's features, which hold that view's matches into this one.
         return Size(2 * across + convolutions, down + convolutions)
 
     def repeated_parts(self) -> list[nn.Module]:
         return list(self.stages)
 
+    def measure(self, views: Tensor, dtype: torch.dtype) -> list[Tensor]:
+        """`Measures` of (samples, frames, views, H, W, 3), for training to keep with its samples and give `forward`."""
+        both = self._measures([view.permute(0, 3, 1, 2) for view in views.flatten(0, 1).unbind(1)])
+        parts = (torch.stack([x.movedim(1, -1) for x in part], 1) for part in zip(*both, strict=True))
+        return [(x.to(dtype) if x.is_floating_point() else x.short()).unflatten(0, views.shape[:2]) for x in parts]
+
+    def forward(self, views: Tensor, *measured: Tensor) -> Tensor:
+        if not measured:
+            return super().forward(views)
+        # Both views go through as one batch, which halves the calls of a small step.
+        pictures = views.flatten(0, 1).permute(0, 3, 1, 2)
+        measures = Measures(*(part.flatten(0, 2).permute(0, 3, 1, 2) for part in measured))
+        (features,) = self._features([measures])
+        return self.head(features, pictures).unflatten(0, (-1, 2))
+
     def enlarge(self, views: list[Tensor]) -> list[Tensor]:
         pictures = [view.permute(0, 3, 1, 2) for view in views]
-        matches = self.matcher(*pictures)
-        inputs = (
-            torch.cat([centred(picture), match.evidence], 1) for picture, match in zip(pictures, matches, strict=True)
-        )
-        features = [self.intro(x.contiguous(memory_format=torch.channels_last)) for x in inputs]
-        matches = [m._replace(phase=m.phase.contiguous(memory_format=torch.channels_last)) for m in matches]
+        return list(map(self.head, self._features(self._measures(pictures)), pictures))
+
+    def _measures(self, pictures: list[Tensor]) -> list[Measures]:
+        measures = []
+        for picture, match in zip(pictures, self.matcher(*pictures), strict=True):
+            with without_autocast(picture):
+                if self.config.high_pass:
+                    colours = F.conv2d(F.pad(picture, (2, 2, 2, 2), mode="replicate"), self.detail)
+                else:
+                    colours = centred(picture)
+                told = self.cues(picture) if self.config.cues else picture[:, :0]
+            inputs, phase = map(_channels_last, (torch.cat([colours, match.evidence], 1), match.phase))
+            measures.append(Measures(inputs, phase, match.column, match.fraction, told))
+        return measures
+
+    def _features(self, measures: list[Measures]) -> list[Tensor]:
+        """There is an item for each view, or one whose batch holds each left view and then its right."""
+        features, guides = [self.intro(own.inputs) for own in measures], list(map(self._guide, measures))
         for index, stage in enumerate(self.stages):
             if index == len(self.stages) // 2:
-                features = [self.fusion(features[own], features[1 - own], matches[own], own) for own in (0, 1)]
-            features = [stage(x, match.phase) for x, match in zip(features, matches, strict=True)]
-        return list(map(self.head, features, pictures))
+                others = features[::-1] if len(features) == 2 else [_with_views_swapped(features[0])]
+                features = list(map(self.fusion, features, others, measures, (0, 1)))
+            features = list(map(stage, features, guides))
+        return features
+
+    def _guide(self, measures: Measures) -> Tensor:
+        if not self.config.cues:
+            return measures.phase
+        stride = self.config.stride
+        read = F.interpolate(self.cue_reader(measures.cues), scale_factor=float(cues.CELL // stride))
+        phase = F.pixel_unshuffle(measures.phase, stride) if stride > 1 else measures.phase
+        return torch.cat([phase.to(read.dtype), _channels_last(read)], 1)
+
+    def _guide_gate(self) -> nn.Conv2d:
+        width, stride = self.config.width, self.config.stride
+        if self.config.cues:
+            return nn.Conv2d(PHASE_CHANNELS * stride**2 + _CUE_FEATURES, width, 1)
+        return nn.Conv2d(PHASE_CHANNELS, width, stride, stride)
+
+
+def _channels_last(x: Tensor) -> Tensor:
+    return x.contiguous(memory_format=torch.channels_last)
+
+
+def _with_views_swapped(x: Tensor) -> Tensor:
+    return x.permute(0, 2, 3, 1).unflatten(0, (-1, 2)).flip(1).flatten(0, 1).permute(0, 3, 1, 2)
 
 
 def _inverse_rms(x: Tensor) -> Tensor:

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from twinsr.models.regions import without_autocast
 
 NORM_EPSILON = 1e-6
-_PICTURE_GAIN = 4.0
+PICTURE_GAIN = 4.0
 
 
 def convolve(conv: nn.Module, x: Tensor) -> Tensor:
@@ -22,7 +22,7 @@ def scaled_linear(linear: nn.Linear, x: Tensor, scale: Tensor | float) -> Tensor
 
 def centred(picture: Tensor) -> Tensor:
     """A picture in [0, 1] at about zero mean and unit spread."""
-    return (picture - 0.45) * _PICTURE_GAIN
+    return (picture - 0.45) * PICTURE_GAIN
 
 
 class ResidualBlock(nn.Module):
@@ -43,10 +43,16 @@ class DetailHead(nn.Conv2d):
     plain: Tensor
 
     def __init__(
-        self, width: int, scale: int, stride: int = 1, gain: float = 1 / _PICTURE_GAIN, bicubic: bool = False
+        self,
+        width: int,
+        scale: int,
+        stride: int = 1,
+        gain: float = 1 / PICTURE_GAIN,
+        bicubic: bool = False,
+        bias: bool = True,
     ) -> None:
         """Each feature covers `stride` x `stride` pixels. `gain` takes the features' units to the picture's."""
-        super().__init__(width, 3 * (scale * stride) ** 2, 3, padding=1)
+        super().__init__(width, 3 * (scale * stride) ** 2, 3, padding=1, bias=bias)
         self.zoom, self.cell, self.gain, self.reach = scale * stride, stride, gain, 2 if bicubic else 1
         for weight in self.parameters():
             weight.data *= gain**2
@@ -59,8 +65,8 @@ class DetailHead(nn.Conv2d):
 
     def forward(self, features: Tensor, picture: Tensor) -> Tensor:  # type: ignore[override]
         # Both parts are convolutions at the small size, with channels ordered by row, column and colour.
-        assert self.bias is not None
-        detail = F.conv2d(features, self.weight * self.gain, self.bias * self.gain, padding=1)
+        bias = None if self.bias is None else self.bias * self.gain
+        detail = F.conv2d(features, self.weight * self.gain, bias, padding=1)
         with without_autocast(picture):  # bf16 would round the picture itself
             smooth = F.conv2d(F.pad(picture, (self.reach,) * 4, mode="replicate"), self.plain, stride=self.cell)
         count, _, height, width = detail.shape

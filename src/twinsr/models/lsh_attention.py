@@ -8,6 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from twinsr.models.counting_sort import CountingSort, inverted
+from twinsr.models.devices import to_device
 from twinsr.models.layers import convolve
 from twinsr.models.regions import FullPrecision, RowWise
 
@@ -36,12 +37,22 @@ class LshAttention(nn.Module):
         self.score_in = nn.Linear(width, chunk)
         self.score_out = nn.Linear(chunk, chunk)
         self.register_buffer("planes", draw_planes(rounds, width // 4))
-        self.sort, self.by_rows, self.wide = CountingSort(), RowWise(), FullPrecision()
+        self.held_planes: Tensor | None = None
+        self.sort, self.by_rows, self.fp32 = CountingSort(), RowWise(), FullPrecision()
 
     def planes_for_call(self) -> Tensor:
-        if self.training:
-            return draw_planes(self.planes.shape[0], self.planes.shape[1]).to(self.planes)
-        return self.planes
+        if not self.training:
+            return self.planes
+        return self._fresh_planes() if self.held_planes is None else self.held_planes
+
+    def hold_fresh_planes(self) -> None:
+        """Draw planes for the training calls until the next draw. They keep their address, which a CUDA graph needs."""
+        fresh = self._fresh_planes()
+        self.held_planes = fresh if self.held_planes is None else self.held_planes.copy_(fresh)
+
+    def _fresh_planes(self) -> Tensor:
+        planes = draw_planes(self.planes.shape[0], self.planes.shape[1])
+        return to_device(planes.to(self.planes.dtype), self.planes.device)
 
     def forward(self, left: Tensor, right: Tensor, planes: Tensor) -> tuple[Tensor, Tensor]:
         """Each view is (batch, H, W, C). Both views of a pair form one list of tokens."""
@@ -73,7 +84,7 @@ class LshAttention(nn.Module):
         pair_index = torch.arange(batch, device=match.device)[:, None]
         queries = (order.unflatten(0, (rounds, batch)) + pair_index * count).unflatten(2, (-1, self.chunk))
         keys = torch.cat([queries, queries.roll(1, 2), queries.roll(-1, 2)], 3)
-        unit = self.wide(_unit_length, match).to(match.dtype)
+        unit = self.fp32(_unit_length, match).to(match.dtype)
         tables = [x.flatten(0, 1) for x in (match, unit, value, learned)]
 
         in_chunks: list[tuple[Tensor, ...]] = []
@@ -83,7 +94,7 @@ class LshAttention(nn.Module):
             in_chunks.append(self.by_rows(partial(_chunk_attention, tables, own, near)))
         sums, shifts, totals = zip(*in_chunks, strict=True)
         at_home = (torch.stack(part).flatten(2).gather(2, places) for part in (shifts, totals))
-        shares = self.wide(_shares, *at_home).to(value.dtype)[..., None]
+        shares = self.fp32(_shares, *at_home).to(value.dtype)[..., None]
         homes = places + pair_index * order.shape[1]
         each_round = [(part.flatten(0, 2), homes[index], shares[index]) for index, part in enumerate(sums)]
         return self.by_rows(

@@ -46,10 +46,9 @@ class Matcher(nn.Module):
         self.stride, self.fp32 = stride, FullPrecision()
         self.other_views = nn.ModuleList(map(OtherView, (0, 1)))
         count = len(_DISPARITIES)
-        detail = F.pad(torch.ones(1, 1), (2, 2, 2, 2)) - 1 / 25
         filters = {
             "grey": torch.full((1, 3, 1, 1), _GAIN / 3),
-            "detail": detail[None, None],
+            "detail": detail_kernel()[None, None],
             # Matching ignores the highest frequencies, which are aliased and differ between the views.
             "smooth": _triangle(3)[None, None, None],
             "slope": torch.tensor([1.0, -8, 0, 8, -1])[None, None, None] / 12,
@@ -141,6 +140,11 @@ class Matcher(nn.Module):
         kernel = self.get_buffer(name).to(x.dtype)
         down, across = (side // 2 for side in kernel.shape[2:])
         return F.conv2d(F.pad(x, (across, across, down, down), mode="replicate") if down or across else x, kernel)
+
+
+def detail_kernel() -> Tensor:
+    """A pixel less the mean of the 5x5 around it."""
+    return F.pad(torch.ones(1, 1), (2, 2, 2, 2)) - 1 / 25
 
 
 def _triangle(taps: int) -> Tensor:

@@ -29,25 +29,33 @@ class Muon(Optimizer):
     """
 
     MOMENTUM = 0.95
+    found_inf: Tensor | None = None
+    """As for PyTorch's fused optimisers: where this is 1 a step changes nothing, and the host need not know."""
 
     def __init__(self, matrices: list[nn.Parameter], rate: float, weight_decay: float) -> None:
         super().__init__(matrices, {"lr": rate, "weight_decay": weight_decay})
 
     @torch.no_grad()
     def step(self, closure: Any = None) -> Any:
+        """The rate may be a tensor."""
         (group,) = self.param_groups
         by_shape = defaultdict(list)
         for weight in group["params"]:
             if weight.grad is not None:
                 if not self.state[weight]:
                     self.state[weight]["momentum"] = torch.zeros_like(weight)
-                momentum = self.state[weight]["momentum"].lerp_(weight.grad, 1 - self.MOMENTUM)
-                by_shape[weight.shape].append((weight, weight.grad.lerp(momentum, self.MOMENTUM).flatten(1)))
-        for alike in by_shape.values():
-            updates = _orthogonalised(torch.stack([direction for _, direction in alike]))
-            size = 0.2 * group["lr"] * max(updates.shape[1:]) ** 0.5
-            for (weight, _), update in zip(alike, updates, strict=True):
-                weight.mul_(1 - group["lr"] * group["weight_decay"]).sub_(update.view(weight.shape), alpha=size)
+                by_shape[weight.shape].append(weight)
+        taken = 1.0 if self.found_inf is None else 1 - self.found_inf
+        rate = group["lr"] * taken
+        for weights in by_shape.values():
+            momenta = [self.state[weight]["momentum"] for weight in weights]
+            gradient = torch.stack([weight.grad for weight in weights]).nan_to_num_(0, 0, 0)
+            momentum = torch.stack(momenta).lerp_(gradient, (1 - self.MOMENTUM) * taken)
+            torch._foreach_copy_(momenta, momentum.unbind())
+            updates = _orthogonalised(gradient.lerp_(momentum, self.MOMENTUM).flatten(2))
+            updates *= 0.2 * rate * max(updates.shape[1:]) ** 0.5
+            torch._foreach_mul_(weights, 1 - rate * group["weight_decay"])
+            torch._foreach_sub_(weights, updates.view(gradient.shape).unbind())
 
 
 def _orthogonalised(matrices: Tensor) -> Tensor:

@@ -1,4 +1,4 @@
-"""Scoring a stereo model by the papers' protocol. Only LPIPS needs PyTorch."""
+"""Scoring a stereo model by the papers' protocol. Only LPIPS and the random degradations need PyTorch."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -9,17 +9,17 @@ import numpy as np
 from tqdm import tqdm
 
 from twinsr.comparison import zoomed_comparison
-from twinsr.datasets import Scene, find_scenes
+from twinsr.datasets import find_scenes
 from twinsr.errors import TwinsrError, require
 from twinsr.files import refuse_overwriting
 from twinsr.images import Picture, write_pictures
 from twinsr.metrics import psnr, ssim
 from twinsr.progress import progress_hidden
-from twinsr.resize import enlarge_bicubic
+from twinsr.resize import enlarge_bicubic, reduce_bicubic
 from twinsr.runtime.stereo import StereoUpscaler
-from twinsr.train.degradations import Degradation, degrade
-from twinsr.train.disparity_error import disparity_error, sgbm_disparity
-from twinsr.train.scores import BICUBIC, MODEL, Metrics, Scores
+from twinsr.train.evaluation.disparity_error import disparity_error, sgbm_disparity
+from twinsr.train.evaluation.scores import BICUBIC, MODEL, Metrics, Scores
+from twinsr.train.recipe import Degradation
 
 _SMALLEST_SIDE = 16
 _DISPARITY_NOTE = "disparity_px: mean absolute difference between OpenCV's SGBM on the output and on the true pair."
@@ -52,7 +52,10 @@ def evaluate_stereo(dataset: Path, upscale: StereoUpscaler | None, protocol: Pro
     scores = Scores(upscale.description.name if upscale else BICUBIC, scale)
     scores.notes = [_DISPARITY_NOTE] * protocol.disparity + [_SCORE_NOTE] * protocol.lpips
     for index, scene in enumerate(tqdm(scenes, "scenes", leave=False, disable=progress_hidden())):
-        low, truth = read_degraded(scene, scale, protocol.degradation, index)
+        if protocol.degradation == "given":
+            low, truth = scene.read(scale)
+        else:
+            low, truth = degraded(scene.read_truth(scale), scale, protocol.degradation, index)
         if min(truth.shape[1:3]) < _SMALLEST_SIDE:
             raise TwinsrError(f"{scene.high[0]} has a side under {_SMALLEST_SIDE} pixels, too few to score: remove it")
         outputs = {BICUBIC: np.stack([enlarge_bicubic(view, scale) for view in low])}
@@ -69,11 +72,14 @@ def evaluate_stereo(dataset: Path, upscale: StereoUpscaler | None, protocol: Pro
     return scores
 
 
-def read_degraded(scene: Scene, scale: int, degradation: Degradation, seed: int) -> tuple[np.ndarray, np.ndarray]:
+def degraded(truth: np.ndarray, scale: int, degradation: Degradation, seed: int) -> tuple[np.ndarray, np.ndarray]:
     """(input, truth), the same on every call."""
-    if degradation == "given":
-        return scene.read(scale)
-    return degrade(degradation, scene.read_truth(scale), scale, np.random.default_rng(seed))
+    if degradation in ("given", "bicubic"):
+        return np.stack([reduce_bicubic(view, scale) for view in truth]), truth
+    require("torch", "torch", f"--degradation {degradation}")
+    from twinsr.train.data.degradations import degrade_scene
+
+    return degrade_scene(degradation, truth, scale, seed)
 
 
 def _metrics(

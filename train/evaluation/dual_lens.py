@@ -14,8 +14,8 @@ from twinsr.metrics import luma_scores
 from twinsr.runtime.dual_lens.options import Adaptation
 from twinsr.runtime.dual_lens.rig import DualLensUpscaler
 from twinsr.runtime.dual_lens.shot import Shot
-from twinsr.train.dual_lens_cases import Case
-from twinsr.train.scores import BICUBIC, MODEL, Scores
+from twinsr.train.evaluation.dual_lens_cases import Case
+from twinsr.train.evaluation.scores import BICUBIC, MODEL, Scores
 
 log = logging.getLogger(__name__)
 

@@ -1,0 +1,1 @@
+"""Training samples, from pictures on disk to batches on the training device."""

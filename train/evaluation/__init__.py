@@ -1,0 +1,1 @@
+"""Scoring models: during a run, and by the papers' protocols."""
