@@ -65,6 +65,12 @@ class Calibration:
         self.name = " and ".join(record.source for record in self._records)
         self._rigs = self._read(self._stated)
 
+    @property
+    def size(self) -> Size | None:
+        """The frame size that was calibrated; None if it states none, or several."""
+        sizes = {rig.size for rig in self._rigs}
+        return sizes.pop() if len(sizes) == 1 else None
+
     def rig_for(self, frame: Size, mono: bool = False) -> StereoRig:
         """`mono` chooses the grey pair of a device that has two."""
         rigs = self._rigs

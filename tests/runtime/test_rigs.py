@@ -475,6 +475,7 @@ def test_a_file_whose_second_camera_is_the_left_one():
 @pytest.mark.parametrize("factor", [2, 4])
 def test_binned_frames_see_the_same_scene_and_that_is_logged(factor, caplog):
     calibration = Calibration(OPENCV, size=SIZE)
+    assert calibration.size == SIZE and Calibration(OPENCV).size is None
     with caplog.at_level(logging.INFO, "twinsr"):
         binned = calibration.rig_for(Size(96 // factor, 64 // factor))
     assert f"binned by {factor}" in caplog.text and binned.size == (96 // factor, 64 // factor)
