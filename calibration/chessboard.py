@@ -148,21 +148,23 @@ def _solve(corners: dict[str, np.ndarray], board: Size, square: float, size: Siz
 
 
 def _fit_pinhole(places: list[np.ndarray], seen: list[list[np.ndarray]], size: Size) -> _Fit:
-    starts = [part for side in seen for part in cv2.calibrateCamera(places, side, size, None, None)[1:3]]
-    found = cv2.stereoCalibrate(places, *seen, *starts, size, flags=cv2.CALIB_USE_INTRINSIC_GUESS)
+    left, right = (cv2.calibrateCamera(places, side, size, None, None)[1:3] for side in seen)
+    found = cv2.stereoCalibrate(places, seen[0], seen[1], *left, *right, size, flags=cv2.CALIB_USE_INTRINSIC_GUESS)
     return _Fit(found[0], StereoRig.from_pose([found[1:3], found[3:5]], found[5], found[6], size))
 
 
 def _fit_fisheye(places: list[np.ndarray], seen: list[list[np.ndarray]], size: Size) -> _Fit:
     places, *seen = ([points[None].astype(float) for points in boards] for boards in (places, *seen))
     flags = cv2.fisheye.CALIB_USE_INTRINSIC_GUESS | cv2.fisheye.CALIB_RECOMPUTE_EXTRINSIC | cv2.fisheye.CALIB_FIX_SKEW
-    starts = [part for side in seen for part in _fit_one_fisheye(places, side, size, flags)]
-    found = cv2.fisheye.stereoCalibrate(places, *seen, *starts, size, flags=flags)
+    left, right = (_fit_one_fisheye(places, side, size, flags) for side in seen)
+    found = cv2.fisheye.stereoCalibrate(places, seen[0], seen[1], *left, *right, size, flags=flags)
     optics = [Optics(matrix, distortion.ravel(), fisheye=True) for matrix, distortion in (found[1:3], found[3:5])]
     return _Fit(found[0], StereoRig.from_pose(optics, found[5], found[6], size))
 
 
-def _fit_one_fisheye(places: list[np.ndarray], seen: list[np.ndarray], size: Size, flags: int) -> tuple:
+def _fit_one_fisheye(
+    places: list[np.ndarray], seen: list[np.ndarray], size: Size, flags: int
+) -> tuple[np.ndarray, np.ndarray]:
     """Its matrix and distortion."""
     fits = []
     for focal in np.multiply(_FISHEYE_FOCALS, max(size)):

@@ -85,12 +85,12 @@ class StereoRig:
     ) -> "StereoRig":
         """From each camera's `Optics`, and the pose that takes the left one's points to the right's."""
         left, right = (Optics(*camera) for camera in optics)
-        fisheye = left.fisheye or right.fisheye
-        lenses = [part for camera in (left, right) for part in (camera.matrix, None if fisheye else camera.distortion)]
-        pose = np.ascontiguousarray(rotation), translation.reshape(3, 1).copy()
-        left_turn, right_turn, *projections = cv2.stereoRectify(*lenses, size, *pose, alpha=0)[:4]
-        # For a fisheye that was done with no distortion. The view then keeps the detail of the frame's middle, where
-        # cv2.fisheye's own choice shrinks it to fit the rim, and fails on lenses that see 180 degrees.
+        # A fisheye's view is chosen as if it had no distortion, and so keeps the detail of the frame's middle.
+        # cv2.fisheye's own choice shrinks that to fit the rim, and fails on lenses that see 180 degrees.
+        bends = [np.zeros(4) if camera.fisheye else camera.distortion for camera in (left, right)]
+        left_turn, right_turn, *projections = cv2.stereoRectify(
+            left.matrix, bends[0], right.matrix, bends[1], size, rotation, translation.reshape(3, 1), alpha=0
+        )[:4]
         return cls(View.through(left, left_turn, projections[0]), View.through(right, right_turn, projections[1]), size)
 
     def binning_for(self, frame: Size) -> int | None:
