@@ -16,7 +16,7 @@ from plot import plot
 from twinsr.calibration.layers import find_layers
 from twinsr.description import DEFAULT_SIZE, Size
 from twinsr.export.exporter import graph_for
-from twinsr.export.roofline import estimate_boards
+from twinsr.timing.roofline import estimate_boards
 from twinsr.host import peak_megabytes
 from twinsr.images import Picture, write_pictures
 from twinsr.models.weights import load_weights

@@ -7,7 +7,7 @@ from typing import Literal
 import tyro
 from common import heading, psnr_on, random_weights, report, twinsr, yardstick_seconds
 
-from twinsr.runtime.backends.engine_builder import BuildOptions, build_engine
+from twinsr.runtime.backends.tensorrt.builder import BuildOptions, build_engine
 from twinsr.runtime.catalogue import shipped_int8
 from twinsr.runtime.graphs.graph import read_graph
 

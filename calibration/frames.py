@@ -11,6 +11,7 @@ from twinsr.description import Description, Size
 from twinsr.errors import TwinsrError
 from twinsr.images import read_rgb
 from twinsr.pairing import pictures_in
+from twinsr.resize import reduce_bicubic
 from twinsr.runtime.dual_lens.camera import Camera
 
 _MOST_EXAMINED = 200
@@ -20,6 +21,17 @@ _THUMBNAIL = (96, 64)
 class Frame(NamedTuple):
     low: list[np.ndarray]
     truth: list[np.ndarray]
+
+    def feeds(self, description: Description) -> list[dict[str, np.ndarray]]:
+        """A bare network's inputs. For a video model, two frames of a slow pan come first, to fill its state."""
+        shifts = [(-3, -1), (-1, -1)] if description.state else []
+        earlier = [
+            [reduce_bicubic(np.roll(view, by, (1, 0)), description.scale) for view in self.truth] for by in shifts
+        ]
+        return [
+            {name: view / np.float32(255) for name, view in zip(description.inputs, views, strict=True)}
+            for views in (*earlier, self.low)
+        ]
 
 
 def representative_scenes(folder: Path, scale: int, count: int, views: int = 2) -> list[Scene]:

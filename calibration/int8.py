@@ -13,14 +13,16 @@ from twinsr.calibration.layers import Layer, find_layers
 from twinsr.calibration.quantise import quantised_graph
 from twinsr.calibration.ranges import collect_ranges
 from twinsr.console import table
-from twinsr.description import DEFAULT_SIZE
 from twinsr.errors import TwinsrError
+from twinsr.export.exporter import for_rgb_frames
 from twinsr.export.rules import check_rules
 from twinsr.metrics import psnr
+from twinsr.optics import quantised
 from twinsr.progress import progress_hidden
-from twinsr.runtime.backends.onnx_runtime import OnnxBackend
+from twinsr.runtime.backends.backend import State
+from twinsr.runtime.backends.onnx_runtime import OnnxSession
+from twinsr.runtime.graphs.frame_path import bare_network
 from twinsr.runtime.graphs.graph import at_size, describe, description_of
-from twinsr.runtime.graphs.pixels import with_pixels
 
 log = logging.getLogger(__name__)
 
@@ -58,6 +60,16 @@ class Report:
         return f"{self.summary()}\n\n{table([['pairs:', *self.scenes]])}\n\n{table(rows)}\n"
 
 
+def score_of(network: ModelProto, frames: list[Frame]) -> float:
+    """A bare network's mean PSNR."""
+    session, description, scores = OnnxSession(network), description_of(network), []
+    for frame in frames:
+        state: State = {}
+        outputs = [session.run(feed, state) for feed in frame.feeds(description)][-1]
+        scores += map(psnr, (quantised(outputs[name] * 255) for name in description.outputs), frame.truth)
+    return fmean(scores)
+
+
 def calibrate(
     graph: ModelProto, data: Path, budget_db: float = DEFAULT_BUDGET_DB, pairs: int = DEFAULT_PAIRS
 ) -> tuple[ModelProto, Report]:
@@ -67,8 +79,11 @@ def calibrate(
         raise TwinsrError(f"{description.name} is already {description.precision}: calibrate its fp32 graph or weights")
     if not (budget_db > 0 and pairs > 0):
         raise TwinsrError("--budget and --pairs must be positive")
-    size = description.size or DEFAULT_SIZE
-    fixed = with_pixels(at_size(graph, size), "uint8")
+    network = bare_network(graph)
+    if network is None:
+        raise TwinsrError(f"this graph of {description.name} is finished: calibrate the model that it was made from")
+    size = description.default_size
+    fixed = at_size(network, size)
     scenes = representative_scenes(data, description.scale, pairs, description.views)
     frames = [frame_of(scene, description, size) for scene in scenes]
     layers = find_layers(fixed)
@@ -77,8 +92,7 @@ def calibrate(
     ranges = collect_ranges(fixed, [name for layer in candidates for name in layer.inputs], frames)
 
     def score(chosen: list[Layer], on: list[Frame]) -> float:
-        backend = OnnxBackend(quantised_graph(fixed, chosen, ranges), "cpu")
-        return fmean(fmean(map(psnr, backend.run(frame.low), frame.truth)) for frame in on)
+        return score_of(quantised_graph(fixed, chosen, ranges), on)
 
     trial = [mosaic(frames, description.scale)]
     trial_psnr, float_psnr = score([], trial), score([], frames)
@@ -101,7 +115,7 @@ def calibrate(
     report = Report(
         [scene.name for scene in scenes], budget_db, float_psnr, int8_psnr, layers, costs, candidates[:fits]
     )
-    result = quantised_graph(with_pixels(graph, "uint8"), report.chosen, ranges)
+    result = for_rgb_frames(quantised_graph(network, report.chosen, ranges))
     record = {"pairs": len(scenes), "loss_db": round(float_psnr - int8_psnr, 4), "share": round(report.int8_share, 3)}
     describe(result, replace(description_of(result), provenance={**description.provenance, "int8": record}))
     check_rules(result)

@@ -8,8 +8,9 @@ from onnx import ModelProto, TensorProto, helper
 
 from twinsr.calibration.frames import Frame
 from twinsr.calibration.quantise import LEVELS
-from twinsr.runtime.backends.onnx_runtime import OnnxBackend
-from twinsr.runtime.graphs.graph import copy_with, tensor_types
+from twinsr.runtime.backends.backend import State
+from twinsr.runtime.backends.onnx_runtime import OnnxSession
+from twinsr.runtime.graphs.graph import copy_with, description_of, tensor_types
 
 _ELEMENTS_AT_ONCE = 200_000_000
 # Magnitudes are counted by the top 16 bits of their float32 form: 128 bins an octave, with no range to guess.
@@ -21,12 +22,17 @@ def collect_ranges(graph: ModelProto, tensors: list[str], frames: list[Frame]) -
     counts = {name: np.zeros(len(_BIN_VALUES)) for name in tensors}
     for group in _groups(graph, list(counts)):
         tapped = copy_with(graph)
-        tapped.graph.output.extend(helper.make_tensor_value_info(name, TensorProto.FLOAT, None) for name in group)
-        backend = OnnxBackend(tapped, "cpu")
+        taps = {name: f"{name}/tap" for name in group}  # a tensor may be a state, which a session keeps to itself
+        for name, tap in taps.items():
+            tapped.graph.node.append(helper.make_node("Identity", [name], [tap], tap))
+            tapped.graph.output.append(helper.make_tensor_value_info(tap, TensorProto.FLOAT, None))
+        session = OnnxSession(tapped)
         for frame in frames:
-            feed = dict(zip(backend.description.inputs, frame.low, strict=True))
-            for name, values in zip(group, backend.session.run(group, feed), strict=True):
-                counts[name] += magnitude_counts(values.ravel()[::_SAMPLE_STRIDE])
+            state: State = {}
+            for feed in frame.feeds(description_of(graph)):
+                outputs = session.run(feed, state)
+                for name, tap in taps.items():
+                    counts[name] += magnitude_counts(outputs[tap].ravel()[::_SAMPLE_STRIDE])
     return {name: best_range(histogram) for name, histogram in counts.items()}
 
 

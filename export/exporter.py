@@ -1,25 +1,29 @@
 """From weights to a graph that keeps the rules and agrees with PyTorch."""
 
 import logging
+from dataclasses import replace
 from pathlib import Path
 
 from onnx import ModelProto
 
-from twinsr.description import DEFAULT_SIZE, Pixels, Size
+from twinsr.description import Description, Size
 from twinsr.errors import require
 from twinsr.export.rules import check_rules
-from twinsr.runtime.backends.onnx_runtime import OnnxBackend
+from twinsr.runtime.agreement import agreement_of
+from twinsr.runtime.backends.onnx_runtime import OnnxSession
+from twinsr.runtime.backends.tensorrt.engine_file import read_engine
 from twinsr.runtime.catalogue import is_engine, is_weights, model_path, shipped_names, weights_path
-from twinsr.runtime.frames import from_network, to_network
+from twinsr.runtime.graphs.frame_path import with_defaults, with_frame_path
 from twinsr.runtime.graphs.graph import check_graph_size, description_of, read_graph
-from twinsr.runtime.graphs.pixels import with_pixels
-from twinsr.runtime.sample import check_agreement, sample_views
+from twinsr.runtime.spec import Alignment, FrameSpec
 
 log = logging.getLogger(__name__)
 
+_CHECKED_SIZE = Size(168, 112)  # for a graph of any size; it is traced at another
 
-def export_graph(weights: Path, size: Size | None = None, pixels: Pixels = "uint8") -> ModelProto:
-    """With no `size`, the graph takes any size if its network allows that, and 320x180 if not."""
+
+def export_graph(weights: Path, size: Size | None = None) -> ModelProto:
+    """For 8-bit RGB frames. With no `size`, the graph takes any size if its network allows that, and 320x180 if not."""
     for module in ("torch", "onnxscript"):
         require(module, "export", "exporting weights")
     from twinsr.export.tracing import trace
@@ -27,19 +31,27 @@ def export_graph(weights: Path, size: Size | None = None, pixels: Pixels = "uint
     from twinsr.runtime.backends.pytorch import TorchBackend
 
     network, description = load_weights(weights)
-    size = size or (None if network.local else DEFAULT_SIZE)
-    check_graph_size(description, size or DEFAULT_SIZE)
+    size = size or (None if network.dynamic_size else description.default_size)
+    check_graph_size(description, size or description.default_size)
     log.info("exporting %s at %s", description.name, size or "any size")
-    graph = with_pixels(trace(network, description, size), pixels)
+    traced = trace(network, description, size)
+    graph = for_rgb_frames(traced)
     check_rules(graph)
 
-    views = sample_views(description_of(graph), size or DEFAULT_SIZE)
-    outputs = OnnxBackend(graph, "cpu").run(views)
-    reference = TorchBackend(network, description, "cpu").run([to_network(view, "float32") for view in views])
-    expected = [from_network(rgb, view) for rgb, view in zip(reference, views, strict=True)]
-    agreement = check_agreement(outputs, expected, "fp32", "the graph and PyTorch")
+    # In floats, which the brightness correction leaves alone.
+    spec = replace(FrameSpec.plain(description, "float32", size or _CHECKED_SIZE), alignment=_alignment(description))
+    floats = with_frame_path(traced, spec)
+    reference = TorchBackend(network, description, "cpu").session(spec)
+    agreement = agreement_of(OnnxSession(floats), reference, description_of(floats), "the graph and PyTorch")
     log.info("the graph keeps the TensorRT rules, and agrees with PyTorch to %.1f dB on a real pair", agreement)
     return graph
+
+
+def for_rgb_frames(network: ModelProto) -> ModelProto:
+    """The form in which models ship: it runs as it is, and every other form can be made from it."""
+    description = description_of(network)
+    spec = replace(FrameSpec.plain(description, "uint8", description.size), alignment=_alignment(description))
+    return with_defaults(with_frame_path(network, spec))
 
 
 def graph_for(model: str | Path, size: Size | None = None) -> ModelProto:
@@ -52,3 +64,17 @@ def graph_for(model: str | Path, size: Size | None = None) -> ModelProto:
     if size and own_size and size != own_size and model in shipped_names():
         return export_graph(weights_path(model), size)
     return graph
+
+
+def description_for(model: str | Path) -> Description:
+    path = model_path(model)
+    if is_weights(path):
+        require("torch", "torch", f"reading {path.name}")
+        from twinsr.models.weights import load_weights
+
+        return load_weights(path)[1]
+    return read_engine(path).description if is_engine(path) else description_of(read_graph(path))
+
+
+def _alignment(description: Description) -> Alignment:
+    return "offset" if description.views == 2 else "none"

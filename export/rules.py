@@ -43,7 +43,7 @@ def broken_rules(graph: ModelProto) -> Iterator[str]:
         if _is_hand_written_variance(node, makers):
             faults.append("is part of a hand-written norm, which collapses in fp16: use LayerNormalization")
         for shape in (types.get(name, (0, (None,)))[1] for name in node.output if name):
-            if None in shape and not description.local:
+            if None in shape and not description.dynamic_size:
                 faults.append("has a shape that is not known before it runs")
             if math.prod(side or 1 for side in shape) > MOST_ELEMENTS:
                 faults.append("has 2^31 elements or more: choose a smaller --size, and larger frames will be tiled")

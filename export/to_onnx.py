@@ -1,30 +1,33 @@
-"""Export a model as one self-describing ONNX file: python export/to_onnx.py [--model M] [--size 320x180]."""
+"""Export a model as one self-describing ONNX file: python export/to_onnx.py [--model M] [--size 640x360]."""
 
 import sys
 from pathlib import Path
 
 from twinsr.console import Output, command_line, run_command
-from twinsr.description import Pixels, Size
-from twinsr.export.exporter import export_graph
-from twinsr.files import check_output
-from twinsr.runtime.catalogue import DEFAULT_MODEL, weights_path
+from twinsr.export.frame_options import NO_OPTIONS, FrameOptions, frame_graph
+from twinsr.files import check_output, refuse_overwriting
+from twinsr.runtime.catalogue import DEFAULT_MODEL, model_path
 from twinsr.runtime.graphs.graph import write_graph
+from twinsr.runtime.graphs.half import in_half
 
 
 def to_onnx(
-    model: str = DEFAULT_MODEL, size: str | None = None, pixels: Pixels = "uint8", output: Output = Path("model.onnx")
+    model: str = DEFAULT_MODEL,
+    frames: FrameOptions = NO_OPTIONS,
+    fp16: bool = False,
+    output: Output = Path("model.onnx"),
 ) -> None:
-    """Export a model to ONNX. The file appears once it keeps TensorRT's rules and agrees with PyTorch.
+    """Export a model to ONNX, from a camera's frames to the finished ones. Where it can, the graph takes any size.
 
     Args:
-        model: A shipped name, our weights or a published .pth.
-        size: WIDTHxHEIGHT of one view. By default any size where the network allows it, or else 320x180.
-        pixels: uint8, or float32 from 0 to 1 and unclipped.
+        model: A shipped name, an .onnx file, or weights (which need PyTorch, and must agree with it).
+        fp16: Compute in half precision. The inputs and outputs keep their types.
         output: The .onnx file to write.
     """
-    weights = weights_path(model)
     check_output(output, ".onnx")
-    write_graph(export_graph(weights, Size.parse(size) if size else None, pixels), output)
+    refuse_overwriting([model_path(model)], [output])
+    graph = frame_graph(model, frames)
+    write_graph(in_half(graph) if fp16 else graph, output)
     print(output)
 
 

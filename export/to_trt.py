@@ -1,24 +1,25 @@
-"""Build a TensorRT engine: python export/to_trt.py --fp16 [--model M] [--size 320x180] [-o model.engine]."""
+"""Build a TensorRT engine: python export/to_trt.py --fp16 [--model M] [--size 640x360] [-o model.engine]."""
 
 import sys
+from functools import partial
 from pathlib import Path
 
 from onnx import ModelProto
 
 from twinsr.calibration.int8 import calibrate
 from twinsr.console import Output, command_line, run_command, table
-from twinsr.description import DEFAULT_SIZE, Pixels, Size
+from twinsr.description import Size
 from twinsr.errors import TwinsrError
 from twinsr.export.exporter import graph_for
-from twinsr.export.rules import check_rules
+from twinsr.export.frame_options import NO_OPTIONS, FrameOptions, frame_graph
 from twinsr.files import check_output, refuse_overwriting
-from twinsr.runtime.backends import cuda, tensorrt_library
-from twinsr.runtime.backends.engine_builder import BuildOptions, build_engine
-from twinsr.runtime.backends.engine_cache import default_timing_cache
-from twinsr.runtime.backends.engine_file import sidecar, write_engine
+from twinsr.runtime.backends.tensorrt import cuda, library
+from twinsr.runtime.backends.tensorrt.builder import BuildOptions, build_engine
+from twinsr.runtime.backends.tensorrt.cache import default_timing_cache
+from twinsr.runtime.backends.tensorrt.engine_file import sidecar, write_engine
 from twinsr.runtime.catalogue import DEFAULT_MODEL, ENGINE_SUFFIXES, model_path, shipped_int8
-from twinsr.runtime.graphs.graph import at_size, description_of, read_graph
-from twinsr.runtime.graphs.pixels import with_pixels
+from twinsr.runtime.graphs.graph import description_of, read_graph
+from twinsr.runtime.spec import FrameSpec
 
 _NO_GPU_NOTE = (
     "No GPU was found, so this engine has not been run. It shows that the model builds, and only TensorRT-RTX on an "
@@ -31,40 +32,37 @@ def to_trt(
     fp16: bool = False,
     int8: bool = False,
     data: Path | None = None,
-    size: str | None = None,
-    pixels: Pixels = "uint8",
+    frames: FrameOptions = NO_OPTIONS,
     workspace: int | None = None,
     timing_cache: Path | None = None,
     output: Output = Path("model.engine"),
 ) -> None:
     """Build a TensorRT engine, in fp32 unless told otherwise. On a GPU it is kept only if it agrees with ONNX Runtime.
 
+    A model that takes any size is built at 640x360 by default.
+
     Args:
         model: A shipped name, an .onnx file, or weights (which need PyTorch).
         fp16: Half precision.
         int8: INT8 where calibration allows it, and fp16 elsewhere.
         data: Stereo pairs from your camera to calibrate INT8 on. Shipped models have a calibration of their own.
-        size: WIDTHxHEIGHT of one view. By default the graph's own, or 320x180.
-        pixels: uint8, or float32 from 0 to 1 for 16-bit frames and ensembles.
         workspace: The most scratch memory one layer may use, in MB.
         timing_cache: A file that speeds up later builds. By default one in your cache folder.
         output: The engine to write. Its description goes beside it, with .json added.
     """
-    wanted = Size.parse(size) if size else None
     check_output(output, *ENGINE_SUFFIXES)
     refuse_overwriting([model_path(model)], [timing_cache] if timing_cache else [])
     if (data and not int8) or (workspace is not None and workspace < 1):
         raise TwinsrError("--data is for --int8, and --workspace must be at least 1: change the options")
     gpu = cuda.Gpu() if cuda.gpu_count() else None
-    tensorrt_library.load(bool(gpu))  # refuse before a long export
-    graph = _int8_graph(model, wanted, data) if int8 else graph_for(model, wanted)
-    graph = with_pixels(at_size(graph, wanted or description_of(graph).size or DEFAULT_SIZE), pixels)
-    check_rules(graph)
+    library.load(bool(gpu))  # refuse before a long export
+    graph = frame_graph(model, frames, needs_size=True, source=partial(_int8_graph, data=data) if int8 else graph_for)
     half = fp16 or description_of(graph).precision != "fp32"
     engine, _ = build_engine(graph, gpu, BuildOptions(half, workspace, timing_cache or default_timing_cache()))
     write_engine(engine, output)
     facts = {"engine": output, "description": sidecar(output), "precision": engine.description.precision}
-    print(table([fact for fact in {**facts, "size": engine.description.size, **engine.build}.items() if fact[1]]))
+    facts |= {"frames": FrameSpec.of(engine.description).summary(), **engine.build}
+    print(table([fact for fact in facts.items() if fact[1]]))
     if not gpu:
         print(_NO_GPU_NOTE)
 

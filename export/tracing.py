@@ -17,41 +17,43 @@ from torch import Tensor, nn
 
 from twinsr.description import Description, Size
 from twinsr.models.network import Network
-from twinsr.models.regions import FullPrecision, RowWise
-from twinsr.runtime.graphs.graph import FULL_PRECISION, ROW_WISE, describe
+from twinsr.models.regions import FullPrecision, OtherView, RowWise
+from twinsr.runtime.graphs.graph import FULL_PRECISION, IR_VERSION, OPSET, OTHER_VIEW, ROW_WISE, describe
 
-OPSET, IR_VERSION = 19, 9  # what TensorRT 10.3 and ONNX Runtime 1.20 both read
 _MARKS = {RowWise.__name__: ROW_WISE, FullPrecision.__name__: FULL_PRECISION}
-_EXAMPLE = Size(96, 40)
+_EXAMPLE = Size(120, 56)
 _LARGEST_FOLDED = 1 << 15  # elements: arithmetic on weights folds, but tables of token numbers would bloat the file
 
 
 class _Frames(nn.Module):
-    """One HxWx3 tensor for each view, since a camera's views are separate buffers."""
+    """One HxWx3 tensor for each view, since a camera's views are separate buffers, and then any states."""
 
     def __init__(self, network: Network) -> None:
         super().__init__()
         self.network = network
 
-    def forward(self, *views: Tensor) -> tuple[Tensor, ...]:
-        return tuple(view.squeeze(0) for view in self.network.enlarge([view[None] for view in views]))
+    def forward(self, *tensors: Tensor) -> tuple[Tensor, ...]:
+        count = self.network.views
+        enlarged, states = self.network.advance([view[None] for view in tensors[:count]], list(tensors[count:]))
+        return (*(view.squeeze(0) for view in enlarged), *states)
 
 
 def trace(network: Network, description: Description, size: Size | None) -> ModelProto:
     """With no `size`, the graph takes any, which the network must allow."""
-    example = size or _EXAMPLE
+    example = size or description.padded(_EXAMPLE)
     views = tuple(torch.zeros(example.height, example.width, 3) for _ in description.inputs)
-    free = dict.fromkeys((0, 1), torch.export.Dim.DYNAMIC)
+    states = tuple(network.first_states([view[None] for view in views]))
+    free = [dict.fromkeys(axes, torch.export.Dim.AUTO) for axes in [(0, 1)] * len(views) + [(2, 3)] * len(states)]
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)  # it reports every torchvision operator that it lacks
-    with warnings.catch_warnings(), torch.no_grad(), _collector_paused():
+    with warnings.catch_warnings(), torch.no_grad(), _collector_paused(), _marks_negated(network):
         warnings.simplefilter("ignore")
         program = torch.onnx.export(
             _Frames(network).eval(),
-            views,
-            input_names=description.inputs,
-            output_names=description.outputs,
+            (*views, *states),
+            input_names=(*description.inputs, *description.state_inputs),
+            output_names=(*description.outputs, *description.state_outputs),
             opset_version=OPSET,
-            dynamic_shapes=None if size else (tuple(free for _ in views),),
+            dynamic_shapes=None if size else (tuple(free),),
             dynamo=True,
             optimize=False,
             verbose=False,
@@ -59,9 +61,22 @@ def trace(network: Network, description: Description, size: Size | None) -> Mode
     assert program is not None
     model = program.model
     _simplify(model)
-    _name_nodes(model)
+    _name_nodes(model, network)
     model.ir_version, model.producer_name = IR_VERSION, "twinsr"
     return describe(ir.to_proto(model), replace(description, size=size))
+
+
+@contextmanager
+def _marks_negated(network: Network) -> Iterator[None]:
+    """An identity would vanish. A negation is traced and kept, and `_name_nodes` then makes it an identity."""
+    marks = [module for module in network.modules() if isinstance(module, OtherView)]
+    for mark in marks:
+        vars(mark)["forward"] = lambda x: -x
+    try:
+        yield
+    finally:
+        for mark in marks:
+            del vars(mark)["forward"]
 
 
 @contextmanager
@@ -93,13 +108,15 @@ def _simplify(model: ir.Model) -> None:
         step(model)
 
 
-def _name_nodes(model: ir.Model) -> None:
+def _name_nodes(model: ir.Model, network: Network) -> None:
     """Name each node by its marks and its module, and drop the rest of its metadata: it holds local paths."""
     for index, node in enumerate(model.graph):
         classes = node.metadata_props.get("pkg.torch.onnx.class_hierarchy", "")
         scopes = ast.literal_eval(node.metadata_props.get("pkg.torch.onnx.name_scopes", "[]"))[:-1]
         marks = "".join(mark for name, mark in _MARKS.items() if f".{name}'" in classes)
         module = scopes[-1].removeprefix("network.") if scopes else ""
+        if f".{OtherView.__name__}'" in classes:
+            node.op_type, marks = "Identity", f"{OTHER_VIEW}{network.get_submodule(module).reader}/"
         node.name = f"{marks}{module}{'/' * bool(module)}{node.op_type}_{index}"
         node.metadata_props.clear()
     made = [value for node in model.graph for value in node.outputs]

@@ -1,15 +1,15 @@
-"""What a camera app embeds. Importing it does not import PyTorch."""
+"""What a camera app embeds. Importing it loads no backend, and no video or training library."""
 
 from typing import TYPE_CHECKING, Any
 
 from twinsr.errors import TwinsrError
 from twinsr.runtime.stereo import StereoUpscaler
-from twinsr.runtime.stream import Stream
+from twinsr.runtime.stream import Stream, Tagged
 
 if TYPE_CHECKING:
     from twinsr.runtime.dual_lens.rig import DualLensUpscaler
 
-__all__ = ["DualLensUpscaler", "StereoUpscaler", "Stream", "TwinsrError"]
+__all__ = ["DualLensUpscaler", "StereoUpscaler", "Stream", "Tagged", "TwinsrError"]
 
 
 def __getattr__(name: str) -> Any:

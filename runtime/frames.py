@@ -1,14 +1,13 @@
-"""Between the frames that callers have (grey, RGB or RGBA; 8-bit, 16-bit or float) and the RGB a network takes."""
+"""Checking and reading grey, RGB and RGBA frames on the host, in 8 bits, 16 bits or floats."""
 
 from collections.abc import Sequence
 from typing import Any
 
-import cv2
 import numpy as np
 
-from twinsr.description import Pixels, size_of
+from twinsr.description import Pixels, Size, check_size, size_of
 from twinsr.errors import TwinsrError
-from twinsr.images import check_size, colour_of
+from twinsr.runtime.formats import PixelFormat
 
 _WHITE = {"uint8": 255, "uint16": 65535, "float32": 1}
 _ROWS_AT_ONCE = 64
@@ -17,36 +16,32 @@ _ROWS_AT_ONCE = 64
 def checked_frames(frames: list[np.ndarray]) -> list[np.ndarray]:
     arrays = [np.asarray(frame) for frame in frames]
     for array in arrays:
-        if array.dtype.name not in _WHITE or array.ndim < 2 or array.shape[2:] not in ((), (1,), (3,), (4,)):
-            raise TwinsrError(
-                f"a frame is {array.dtype} of shape {array.shape}: pass HxW, HxWx3 or HxWx4 arrays of uint8, uint16, "
-                "or float32 from 0 to 1"
-            )
-        check_size(size_of(array), "a frame")
-        if array.dtype.kind == "f" and not -1 <= array.min() <= array.max() <= 2:
-            raise TwinsrError("a float frame has values far outside 0 to 1, or NaN: scale it, or pass uint8")
-    if len({size_of(array) for array in arrays}) > 1:
-        sizes = " and ".join(str(size_of(array)) for array in arrays)
-        raise TwinsrError(f"the views are {sizes}: give two views of one size")
+        PixelFormat.of(array.shape, array.dtype)
+    check_sizes(list(map(size_of, arrays)))
+    for array in arrays:
+        check_values(array)
     return arrays
 
 
+def check_sizes(sizes: list[Size]) -> None:
+    for size in sizes:
+        check_size(size, "a frame")
+    if len(set(sizes)) > 1:
+        raise TwinsrError(f"the views are {' and '.join(map(str, sizes))}: give two views of one size")
+
+
+def check_values(frame: np.ndarray, bits: int | None = None) -> None:
+    if bits and (frame.dtype != np.uint16 or frame.max() >= 1 << bits):
+        raise TwinsrError(f"a frame is not {bits}-bit values in uint16: correct `bits`, or leave it out")
+    if frame.dtype.kind == "f" and not -1 <= frame.min() <= frame.max() <= 2:
+        raise TwinsrError("a float frame has values far outside 0 to 1, or NaN: scale it, or pass uint8")
+
+
 def to_network(frame: np.ndarray, pixels: Pixels) -> np.ndarray:
-    return np.ascontiguousarray(_with_depth(colour_of(frame), np.dtype(pixels)))
-
-
-def from_network(rgb: np.ndarray, like: np.ndarray) -> np.ndarray:
-    """The network's output with the depth and channels of its input `like`."""
-    if _is_grey(like):
-        rgb = cv2.transform(rgb, np.full((1, 3), 1 / 3))
-        if like.shape[2:] in ((), (1,)):
-            return _with_depth(rgb, like.dtype).reshape(*rgb.shape, *like.shape[2:])
-        rgb = cv2.cvtColor(rgb, cv2.COLOR_GRAY2RGB)
-    colour = _with_depth(rgb, like.dtype)
-    if like.shape[2] == 3:
-        return colour
-    alpha = cv2.resize(like[..., 3].astype(colour.dtype), size_of(rgb), interpolation=cv2.INTER_LINEAR)
-    return np.dstack([colour, alpha])
+    """As contiguous RGB of that type."""
+    channels = np.atleast_3d(frame)
+    rgb = channels.repeat(3, 2) if channels.shape[2] == 1 else channels[..., :3]
+    return np.ascontiguousarray(_with_depth(rgb, np.dtype(pixels)))
 
 
 def delivered(results: list[np.ndarray], out: Sequence[Any] | None) -> list[Any]:
@@ -83,13 +78,6 @@ def add_levels(frame: np.ndarray, change: np.ndarray) -> None:
         part = change[rows] if colours.shape[2] == change.shape[2] else change[rows].mean(2, keepdims=True)
         total = colours[rows] + part * np.float32(one_level(frame))
         colours[rows] = total if frame.dtype.kind == "f" else np.clip(total + 0.5, 0, _WHITE[frame.dtype.name])
-
-
-def _is_grey(frame: np.ndarray) -> bool:
-    """One channel, or three equal ones, as mono cameras often deliver."""
-    if frame.shape[2:] in ((), (1,)):
-        return True
-    return all((part[..., :2] == part[..., 1:3]).all() for part in (frame[::16, ::16], frame))
 
 
 def _with_depth(pixels: np.ndarray, dtype: np.dtype) -> np.ndarray:

@@ -1,6 +1,6 @@
-"""How two views of unknown geometry lie against each other, and lining them up for the network's matching."""
+"""How two views of unknown geometry lie against each other."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import cv2
@@ -14,7 +14,7 @@ _GRID = (5, 3)
 _LEAST_CORRELATION, _CHANCE_CORRELATION = 0.85, 0.7
 _FEWEST_MATCHES = 4
 _COVERED = 0.4
-_SHIFT_STEP = 8  # so that a video's padded frames seldom change size
+_SHIFT_STEP = 8  # so that it seldom changes within a video
 _ROW_REACH, _COLUMN_REACH = 0.025, 0.15  # as shares of the frame
 
 
@@ -79,28 +79,12 @@ def _row_reach(view: np.ndarray) -> int:
     return max(4, round(len(view) * _ROW_REACH))
 
 
-def lined_up(
-    enlarge: Callable[[list[np.ndarray]], list[np.ndarray]], views: list[np.ndarray], model: Description
-) -> list[np.ndarray]:
-    """Enlarge with matches on equal rows, and within a bounded model's reach. Each output keeps its input's geometry.
-
-    The views move by whole pixels, so nothing is resampled: each is padded on one side, and cut back afterwards.
-    """
-    offset = measure_offset(*views)
+def matching_shift(left: np.ndarray, right: np.ndarray, model: Description) -> np.ndarray:
+    """A graph's `offset` input: the (across, down) that puts matches on equal rows, and within a bounded search."""
+    offset = measure_offset(left, right)
     if offset is None:
-        return enlarge(views)
+        return np.zeros(2, np.int32)
     reach = model.margin.width // 4
-    across = offset.across + reach // 2 if model.local and not -reach <= offset.across <= reach // 8 else 0
-    across = round(across / _SHIFT_STEP) * _SHIFT_STEP
-    if not (offset.down or across):
-        return enlarge(views)
-    paddings = [[(max(sign * shift, 0), max(-sign * shift, 0)) for shift in (offset.down, across)] for sign in (1, -1)]
-    padded = [
-        np.pad(view, sides + [(0, 0)] * (view.ndim - 2), "symmetric")
-        for view, sides in zip(views, paddings, strict=True)
-    ]
-    width, height = (side * model.scale for side in size_of(views[0]))
-    return [
-        np.ascontiguousarray(output[top * model.scale :][:height, left * model.scale :][:, :width])
-        for output, ((top, _), (left, _)) in zip(enlarge(padded), paddings, strict=True)
-    ]
+    is_in_reach = model.row_attention or -reach <= offset.across <= reach // 8
+    across = 0 if is_in_reach else round((offset.across + reach // 2) / _SHIFT_STEP) * _SHIFT_STEP
+    return np.array([across, offset.down], np.int32)

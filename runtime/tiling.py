@@ -1,18 +1,19 @@
 """Running a network of one size on frames of any size, by padding and by tiles."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
-from tqdm import tqdm
 
-from twinsr.description import Description, Size, size_of
+from twinsr.description import Description, Size
 from twinsr.progress import progress_hidden
 from twinsr.runtime.disparity import dominant_disparity
+from twinsr.runtime.formats import PixelFormat
 
 Views = list[np.ndarray]
+Corner = tuple[int, int]
 
 # The most pixels and the widest rows of one tile. Attention over whole rows and frames takes far more memory.
 _LOCAL_TILE, _ATTENDING_TILE = (380_000, 2048), (320_000, 1024)
@@ -26,44 +27,88 @@ class Span(NamedTuple):
     last: int
 
 
-def tile_for(frame: Size, description: Description) -> Size:
+def tile_for(frame: Size, description: Description, most_pixels: int | None = None) -> Size:
     """For a model that takes any size: the whole frame if memory allows, or else the fewest equal tiles."""
 
     def side(length: int, most: int, margin: int) -> int:
         count = 1 if length <= most else math.ceil((length - 2 * margin) / max(most - 2 * margin, most // 2))
         shared = math.ceil((length + 2 * margin * (count - 1)) / count)
-        return _rounded_up(shared + (description.size_multiple - 1) * (count > 1), description.size_multiple)
+        if count > 1:  # corners are rounded to the multiple
+            shared += description.size_multiple - 1
+        return _rounded_up(shared, description.size_multiple)
 
     pixels, widest = _LOCAL_TILE if description.local else _ATTENDING_TILE
+    if description.size_multiple > 1:  # such a network works at half size
+        pixels *= 2
     width = side(frame.width, widest, description.margin.width)
-    return Size(width, side(frame.height, pixels * description.size_multiple // width, description.margin.height))
+    return Size(width, side(frame.height, (most_pixels or pixels) // width, description.margin.height))
+
+
+def tile_count(frame: Size, tile: Size, description: Description) -> int:
+    margin, multiple = _margin_and_multiple(tile, description, Size(1, 1))
+    return math.prod(len(spans(*axis)) for axis in zip(frame, tile, margin, multiple, strict=True))
 
 
 def run_tiled(run: Callable[[Views], Views], views: Views, tile: Size, description: Description) -> Views:
-    """`run` maps HxWxC views of size `tile` to enlarged ones."""
-    frame, scale, multiple = size_of(views[0]), description.scale, description.size_multiple
+    """`run` maps HxWx3 views of size `tile` to enlarged ones, of any type."""
+    return run_tiles(lambda pieces, _: run(pieces), views, [PixelFormat.usual()] * len(views), tile, description)
+
+
+def run_tiles(
+    run: Callable[[Views, Corner], Views],
+    views: Views,
+    formats: Sequence[PixelFormat],
+    tile: Size,
+    description: Description,
+) -> Views:
+    """The same for frames of any format. `run` is also told where the first view's tile begins."""
+    from tqdm import tqdm  # here, since few frames are tiled and it is slow to import
+
+    frame, scale, sample = formats[0].size_of(views[0].shape), description.scale, formats[0].chroma_step
     if frame == tile:
-        return run(views)
-    margin = Size(*(min(wanted, side // 4) for wanted, side in zip(description.margin, tile, strict=True)))
+        return run(views, (0, 0))
+    margin, multiple = _margin_and_multiple(tile, description, sample)
     outputs: Views = []
-    bands = spans(frame.height, tile.height, margin.height, multiple)
+    bands = spans(frame.height, tile.height, margin.height, multiple.height)
     for rows in tqdm(bands, "rows of tiles", leave=False, delay=2, disable=progress_hidden()):
-        band = [view[rows.start : rows.start + tile.height] for view in views]
-        if description.local or len(views) == 1 or frame.width <= tile.width:
-            steps = [(span,) * len(views) for span in spans(frame.width, tile.width, margin.width, multiple)]
+        if description.row_attention and frame.width > tile.width:
+            # In whole colour samples.
+            band = [
+                each.planes(view)[0][rows.start : rows.start + tile.height, :: sample.width]
+                for each, view in zip(formats, views, strict=True)
+            ]
+            matched = matched_spans(band[0], band[1], tile.width // sample.width, margin.width // sample.width)
+            steps = [[Span(*(sample.width * at for at in span)) for span in step] for step in matched]
         else:
-            steps = list(matched_spans(band[0], band[1], tile.width, margin.width))
+            steps = [[span] * len(views) for span in spans(frame.width, tile.width, margin.width, multiple.width)]
         for step in steps:
-            enlarged = run([_cut(view, columns.start, tile) for view, columns in zip(band, step, strict=True)])
+            places = zip(formats, views, step, strict=True)
+            pieces = [each.cut(view, columns.start, rows.start, tile) for each, view, columns in places]
+            enlarged = run(pieces, (step[0].start, rows.start))
             if not outputs:
-                shape = (frame.height * scale, frame.width * scale, *enlarged[0].shape[2:])
-                outputs = [np.empty(shape, piece.dtype) for piece in enlarged]
-            for output, piece, columns in zip(outputs, enlarged, step, strict=True):
-                in_frame = tuple(slice(span.first * scale, span.last * scale) for span in (rows, columns))
-                in_tile = tuple(slice((s.first - s.start) * scale, (s.last - s.start) * scale) for s in (rows, columns))
-                output[in_frame] = piece[in_tile]
-            del enlarged, piece  # or they are held through the next tile's peak
+                size = Size(frame.width * scale, frame.height * scale)
+                outputs = [np.empty(f.shape(size), piece.dtype) for f, piece in zip(formats, enlarged, strict=True)]
+            for index, columns in enumerate(step):
+                _paste(enlarged[index], outputs[index], formats[index], columns, rows, scale)
+            del enlarged  # or it is held through the next tile's peak
     return outputs
+
+
+def _margin_and_multiple(tile: Size, description: Description, sample: Size) -> tuple[Size, Size]:
+    """An engine's own size need not be a multiple of what its network takes."""
+    margin = Size(*(min(wanted, side // 4) for wanted, side in zip(description.margin, tile, strict=True)))
+    multiples = (
+        math.gcd(side, math.lcm(description.size_multiple, step)) for side, step in zip(tile, sample, strict=True)
+    )
+    return margin, Size(*multiples)
+
+
+def _paste(piece: np.ndarray, output: np.ndarray, kind: PixelFormat, columns: Span, rows: Span, scale: int) -> None:
+    for source, target, step in zip(kind.planes(piece), kind.planes(output), kind.steps, strict=True):
+        axes = [[at * scale // each for at in span] for span, each in ((rows, step.height), (columns, step.width))]
+        in_frame = tuple(slice(first, last) for _, first, last in axes)
+        in_tile = tuple(slice(first - start, last - start) for start, first, last in axes)
+        target[in_frame] = source[in_tile]
 
 
 def spans(length: int, tile: int, margin: int, multiple: int = 1) -> list[Span]:
@@ -112,15 +157,6 @@ def matched_spans(left: np.ndarray, right: np.ndarray, tile: int, margin: int) -
             else:  # it is only here for the other view's sake
                 step.append(Span(first, first, first))
         yield step[0], step[1]
-
-
-def _cut(band: np.ndarray, start: int, tile: Size) -> np.ndarray:
-    piece = band[:, start : start + tile.width]
-    missing = [(0, tile.height - piece.shape[0]), (0, tile.width - piece.shape[1])]
-    if not missing[0][1] and not missing[1][1]:
-        return piece
-    # Mirrored, because pooling and hashing see the padding too, and it should look like the picture.
-    return np.pad(piece, missing + [(0, 0)] * (piece.ndim - 2), "symmetric")
 
 
 def _rounded_up(value: int, multiple: int) -> int:

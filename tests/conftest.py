@@ -51,12 +51,6 @@ def pairs_folder(tmp_path_factory):
 
 
 @pytest.fixture
-def uncorrected(monkeypatch):
-    """Outputs as the network gives them. The tiny one is random, so its brightness is far from its input's."""
-    monkeypatch.setattr("twinsr.runtime.upscaler.keep_low_frequencies", lambda *_: None)
-
-
-@pytest.fixture
 def gpu(monkeypatch):
     """A stand-in for the driver and TensorRT, which fails the test if it was misused or anything leaked."""
     with StandIn(monkeypatch) as stand_in:

@@ -5,6 +5,7 @@ for size and life at that moment, and everything needs a current context. test_s
 libraries' signatures.
 """
 
+import contextlib
 import enum
 import gc
 import itertools
@@ -17,10 +18,12 @@ from types import ModuleType, SimpleNamespace
 import numpy as np
 import onnx
 
-from twinsr.runtime.backends.onnx_runtime import OnnxBackend
-from twinsr.runtime.graphs.graph import description_of
+from twinsr.runtime.backends.onnx_runtime import OnnxSession
+from twinsr.runtime.graphs.graph import shapes_of
 
 LEFTOVER = 77
+ACTIVATION_BYTES = 4096
+_sessions = {}  # by graph, for all tests: making one takes longer than running it
 
 
 class CudaError(Exception):
@@ -32,6 +35,7 @@ class StandIn:
         self.monkeypatch = monkeypatch
         self.name, self.integrated, self.count = "Stand-in", True, 1
         self.fail_launch = self.fail_capture = self.wrong_output = self.refuses_strong_typing = False
+        self.computes, self.while_building = True, lambda: None
         self.memory, self.streams, self.graphs = {}, weakref.WeakValueDictionary(), {}
         self.numbers = itertools.count(1)
         self.thread = threading.local()
@@ -76,14 +80,30 @@ class StandIn:
         self.insist(block.size == np.prod(shape) * np.dtype(dtype).itemsize, "a buffer of the wrong size")
         return block.view(dtype).reshape(shape)
 
-    def array(self, values, **interface):
-        """A caller's own GPU array."""
+    def array(self, values, pitch=None, **interface):
+        """A caller's own GPU array. With a pitch, it ends at its last pixel."""
         address = next(self.numbers) << 32
-        self.memory[address] = values.copy().view(np.uint8).ravel(), True
+        block = values.copy().view(np.uint8).reshape(len(values), -1)
+        if pitch:
+            padding, interface["strides"] = pitch - block.shape[1], (pitch, *values.copy().strides[1:])
+            block = np.pad(block, ((0, 0), (0, padding)), constant_values=LEFTOVER).ravel()[:-padding]
+        self.memory[address] = block.ravel(), True
         own = {"shape": values.shape, "typestr": values.dtype.str, "data": (address, False), "version": 3}
         array = _Foreign(__cuda_array_interface__=own | interface)
         weakref.finalize(array, self.memory.pop, address)
         return array
+
+    def stream(self):
+        """A caller's own stream."""
+        self.driver.Context().push()
+        stream = self.driver.Stream(1)
+        self.driver.Context.pop()
+        return stream
+
+    def queue_write(self, stream, array, values):
+        """As a producer does: the array holds `values` only once the stream has run."""
+        interface = array.__cuda_array_interface__
+        stream.queue.append(lambda: np.copyto(self.view(interface["data"][0], values.shape, values.dtype), values))
 
     def read(self, array):
         interface = array.__cuda_array_interface__
@@ -140,6 +160,10 @@ def _driver(gpu):
 
         def _add(self, work):
             gpu.need_context("queued work")
+            if self.captured is None and hasattr(work, "memory"):
+                others = (each for stream in gpu.streams.values() if stream is not self for each in stream.queue)
+                busy = any(getattr(each, "memory", None) == work.memory for each in others)
+                gpu.insist(not busy, "two streams using one engine's activations at once")
             (self.queue if self.captured is None else self.captured).append(work)
 
         def synchronize(self):
@@ -222,6 +246,17 @@ def _bindings(gpu):
 
     def cuStreamSynchronize(hStream):
         gpu.synchronised.append(hStream)
+        gpu.streams[hStream].synchronize()
+        return done()
+
+    def cuCtxSynchronize():
+        gpu.synchronised.append("all")
+        for stream in list(gpu.streams.values()):
+            stream.synchronize()
+        return done()
+
+    def cuMemsetD8Async(dstDevice, uc, N, hStream):
+        gpu.streams[hStream]._add(lambda: gpu.view(dstDevice, (N,), np.uint8).fill(uc))
         return done()
 
     def cuStreamBeginCapture(hStream, mode):
@@ -254,7 +289,7 @@ def _bindings(gpu):
 
 def _tensorrt(gpu):
     """TensorRT 10.3, the one release line that still has precision flags."""
-    backends = {}
+    data_types = enum.Enum("DataType", "FLOAT UINT8 INT32")
 
     def stamp():
         return f"{module.__version__} {gpu.name}".encode().ljust(64)
@@ -336,53 +371,87 @@ def _tensorrt(gpu):
         def build_serialized_network(self, network, config):
             gpu.insist(not (network._strong and config._flags), "precision flags on a strongly typed network")
             config.progress_monitor.phase_start("Building", "", 1)
-            gpu.insist(config.progress_monitor.step_complete("Building", 0), "the monitor cancelled the build")
+            with contextlib.suppress(BaseException):  # as TensorRT's bindings do, in a callback
+                gpu.while_building()
+            if not config.progress_monitor.step_complete("Building", 0):
+                return None
             config.progress_monitor.phase_finish("Building")
             gpu.builds.append((network, config))
             return memoryview(stamp() + network._model)
 
     class IExecutionContext:
         def __init__(self, engine):
-            self._engine, self._addresses, self._warm = weakref.ref(engine), {}, False
+            self._engine, self._addresses, self._warm, self._memory = weakref.ref(engine), {}, False, None
+            self._changes = 0
 
         def __del__(self):
             gpu.need_context("destroying an execution context")
             gpu.insist(self._engine(), "an engine destroyed before its context")
 
+        def set_device_memory(self, memory, size):
+            self._memory = memory, size
+
         def set_tensor_address(self, name, memory):
             self._addresses[name], self._warm = memory, False
+            self._changes += 1
             return name in self._engine()._shapes
 
         def execute_async_v3(self, stream_handle):
-            stream, addresses = gpu.streams[stream_handle], dict(self._addresses)
-            shapes, backend, alive = self._engine()._shapes, self._engine()._backend, weakref.ref(self)
+            stream, addresses, engine = gpu.streams[stream_handle], dict(self._addresses), self._engine()
+            shapes, types, inputs, session = engine._shapes, engine._types, engine._inputs, engine._session
+            alive, changes, (memory, size) = weakref.ref(self), self._changes, self._memory
             gpu.insist(set(addresses) == set(shapes), "a launch with an address unset")
+            written = {address for name, address in addresses.items() if name not in inputs}
+            gpu.insist(written.isdisjoint(map(addresses.get, inputs)), "an output written over an input")
             gpu.insist(self._warm or stream.captured is None, "a capture before the first plain launch")
             if gpu.fail_launch:
                 return False
+            captured = stream.captured is not None
 
             def work():
-                gpu.insist(alive() and alive()._addresses == addresses, "a graph outlived its context's state")
-                about = backend.description
-                tensors = {name: gpu.view(addresses[name], shapes[name], about.pixels) for name in shapes}
-                for name, output in zip(about.outputs, backend.run([tensors[n] for n in about.inputs]), strict=True):
-                    tensors[name][:] = output[::-1] if gpu.wrong_output else output
+                gpu.insist(alive(), "a launch outlived its context")
+                gpu.insist(not captured or alive()._changes == changes, "a graph outlived its context's state")
+                gpu.view(memory, (size,), np.uint8)
+                if gpu.computes:
+                    tensors = {name: gpu.view(addresses[name], shapes[name], types[name]) for name in shapes}
+                    outputs = [name for name in shapes if name not in inputs]
+                    results = session.run(outputs, {name: tensors[name] for name in inputs})
+                    for name, output in zip(outputs, results, strict=True):
+                        tensors[name][:] = output[::-1] if gpu.wrong_output else output
 
-            self._warm, gpu.enqueues = True, gpu.enqueues + 1
+            work.memory = memory
+            self._warm, gpu.enqueues = True, gpu.enqueues + (not captured)
             stream._add(work)
             return True
 
     class ICudaEngine:
         def __init__(self, model):
             graph = onnx.load_from_string(model)
-            gpu.insist(description_of(graph).size, "an engine with no fixed size and no profile")
-            ends = (*graph.graph.input, *graph.graph.output)
-            self._shapes = {end.name: [side.dim_value for side in end.type.tensor_type.shape.dim] for end in ends}
-            self._backend = backends[model] = backends.get(model) or OnnxBackend(graph, "cpu")
+            constants = {tensor.name for tensor in graph.graph.initializer}  # even where they are inputs too
+            self._inputs = [end.name for end in graph.graph.input if end.name not in constants]
+            ends = [end for end in (*graph.graph.input, *graph.graph.output[::-1]) if end.name not in constants]
+            self._shapes = shapes_of(ends)
+            self._types = {
+                end.name: onnx.helper.tensor_dtype_to_np_dtype(end.type.tensor_type.elem_type) for end in ends
+            }
+            gpu.insist(all(map(all, self._shapes.values())), "an engine with no fixed size and no profile")
+            if gpu.computes and model not in _sessions:
+                _sessions[model] = OnnxSession(graph).session
+            self._session = _sessions.get(model)
+            self.num_io_tensors, self.device_memory_size_v2 = len(ends), ACTIVATION_BYTES
 
-        def create_execution_context(self):
+        def create_execution_context(self, strategy):
             gpu.need_context("an execution context")
             return IExecutionContext(self)
+
+        def get_tensor_name(self, index):
+            return list(self._shapes)[index]
+
+        def get_tensor_mode(self, name):
+            return "INPUT" if name in self._inputs else "OUTPUT"
+
+        def get_tensor_dtype(self, name):
+            return data_types[self._types[name].name.upper().replace("FLOAT32", "FLOAT")]
 
         def get_tensor_shape(self, name):
             return self._shapes[name]
@@ -400,9 +469,12 @@ def _tensorrt(gpu):
 
     module = _module(
         "tensorrt",
-        **{name: value for name, value in locals().items() if isinstance(value, type)},
+        **{name: value for name, value in locals().items() if isinstance(value, type) and name[0].isupper()},
         __version__="10.3.0",
         float32="float32",
+        DataType=data_types,
+        TensorIOMode=SimpleNamespace(INPUT="INPUT", OUTPUT="OUTPUT"),
+        ExecutionContextAllocationStrategy=SimpleNamespace(USER_MANAGED="USER_MANAGED"),
         BuilderFlag=enum.Enum("BuilderFlag", "FP16 INT8 OBEY_PRECISION_CONSTRAINTS"),
         LayerType=SimpleNamespace(CAST="CAST"),
         MemoryPoolType=SimpleNamespace(WORKSPACE="WORKSPACE"),

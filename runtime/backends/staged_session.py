@@ -7,20 +7,20 @@ memory and cores at every step. A slice stays in one core's cache from its first
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
+from typing import Any
 
 import numpy as np
-import onnxruntime
 from onnx import ModelProto, helper
-from onnxruntime import InferenceSession, SessionOptions
 
-from twinsr.runtime.graphs.stages import Stage, stages_of
+from twinsr.runtime.backends import onnx_library
+from twinsr.runtime.graphs.slices import Stage, stages_of
 
 SLICE_BYTES = 600_000  # of a slice's largest tensor: two or three of them fit in a core's L2 cache
 _MOST_THREADS_IN_A_WHOLE_STAGE = 8  # every stage has a pool of its own, and a network has dozens
 
 
 class StagedSession:
-    def __init__(self, graph: ModelProto, options: Callable[[int], SessionOptions], cores: int) -> None:
+    def __init__(self, graph: ModelProto, options: Callable[[int], Any], cores: int) -> None:
         """`options` makes session options for a number of threads."""
         self._cores, self._pool = cores, ThreadPoolExecutor(cores, "twinsr-slices")
         self._stages = []
@@ -32,7 +32,9 @@ class StagedSession:
             else:
                 _register_shared_arena()
                 own.add_session_config_entry("session.use_env_allocators", "1")
-            session = InferenceSession(stage.graph.SerializeToString(), own, ["CPUExecutionProvider"])
+            session = onnx_library.load().InferenceSession(
+                stage.graph.SerializeToString(), own, ["CPUExecutionProvider"]
+            )
             self._stages.append((stage, session, [value.name for value in stage.graph.graph.input]))
 
     def run(self, outputs: Sequence[str], feed: dict[str, np.ndarray]) -> list[np.ndarray]:
@@ -43,7 +45,7 @@ class StagedSession:
             tensors.update(zip(stage.output_shapes, results, strict=True))
         return [tensors[name] for name in outputs]
 
-    def _in_slices(self, stage: Stage, session: InferenceSession, feed: dict[str, np.ndarray]) -> list[np.ndarray]:
+    def _in_slices(self, stage: Stage, session: Any, feed: dict[str, np.ndarray]) -> list[np.ndarray]:
         results = [
             np.empty(stage.output_shapes[value.name], helper.tensor_dtype_to_np_dtype(value.type.tensor_type.elem_type))
             for value in stage.graph.graph.output
@@ -67,6 +69,7 @@ class StagedSession:
 @cache
 def _register_shared_arena() -> None:
     """One arena for all stages; each would otherwise keep its own peak. Only sessions that ask for it use it."""
+    onnxruntime = onnx_library.load()
     memory = onnxruntime.OrtMemoryInfo(
         "Cpu", onnxruntime.OrtAllocatorType.ORT_ARENA_ALLOCATOR, 0, onnxruntime.OrtMemType.DEFAULT
     )

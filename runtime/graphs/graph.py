@@ -7,16 +7,22 @@ from typing import Any
 
 import onnx
 from google.protobuf.message import DecodeError
-from onnx import GraphProto, ModelProto, NodeProto, TensorProto
+from onnx import GraphProto, ModelProto, NodeProto, TensorProto, helper
 
 from twinsr.description import METADATA_KEY, Description, Size
 from twinsr.errors import TwinsrError, first_line
 from twinsr.files import atomic_write
+from twinsr.runtime.geometry import Geometry
+from twinsr.runtime.spec import FrameSpec
 
 # Node names begin with these where the network marked the node; see models/regions.py.
-ROW_WISE, FULL_PRECISION = "rows/", "fp32/"
+ROW_WISE, FULL_PRECISION, OTHER_VIEW = "rows/", "fp32/", "other_view/"
+STAGE = "pixels/"  # and with this, after any mark, in the stages around the network
+
+OPSET, IR_VERSION = 19, 9  # what TensorRT 10.3 and ONNX Runtime 1.20 both read
 
 MAX_GRAPH_PIXELS = 4096 * 2160
+_TWO_SIZES = (Size(16, 16), Size(32, 32))
 
 Shape = tuple[int | None, ...]
 
@@ -42,7 +48,7 @@ def description_of(graph: ModelProto, source: Path = Path("the graph")) -> Descr
 
 
 def describe(graph: ModelProto, description: Description) -> ModelProto:
-    onnx.helper.set_model_props(graph, {METADATA_KEY: description.to_json()})
+    helper.set_model_props(graph, {METADATA_KEY: description.to_json()})
     return graph
 
 
@@ -62,12 +68,58 @@ def at_size(graph: ModelProto, size: Size) -> ModelProto:
     if description.size:
         raise TwinsrError(f"{description.name} was exported at {description.size}: for {size}, name its weights")
     check_graph_size(description, size)
-    graph = copy_with(graph, size=size)
-    for values, zoom in ((graph.graph.input, 1), (graph.graph.output, description.scale)):
-        for value in values:
-            height, width, _ = value.type.tensor_type.shape.dim
-            height.dim_value, width.dim_value = size.height * zoom, size.width * zoom
+    return declare_tensors(copy_with(graph, size=size))
+
+
+def declare_tensors(graph: ModelProto) -> ModelProto:
+    """Set the graph's inputs and outputs to what its description says."""
+    description = description_of(graph)
+    spec = FrameSpec.of(description)
+    # With no size, a side is symbolic if it differs between two sizes.
+    one, other = (Geometry(replace(spec, size=spec.size or size), description) for size in _TWO_SIZES)
+    for values, types, others in (
+        (graph.graph.input, one.inputs(), other.inputs()),
+        (graph.graph.output, one.outputs(), other.outputs()),
+    ):
+        del values[:]
+        for name, (dtype, shape) in types.items():
+            suffix = "_state" if name.endswith("_state") else "_sr" if name.endswith("_sr") else ""
+            symbols = iter((f"rows{suffix}", f"columns{suffix}"))
+            sides = [a if a == b else next(symbols) for a, b in zip(shape, others[name].shape, strict=True)]
+            values.append(helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(dtype), sides))
     return graph
+
+
+def without_defaults(graph: ModelProto) -> ModelProto:
+    """TensorRT takes an input that has a default for a constant."""
+    inputs = {value.name for value in graph.graph.input}
+    kept = [tensor for tensor in graph.graph.initializer if tensor.name not in inputs]
+    if len(kept) < len(graph.graph.initializer):
+        graph = copy_with(graph)
+        del graph.graph.initializer[:]
+        graph.graph.initializer.extend(kept)
+    return graph
+
+
+def keep_outputs(graph: ModelProto, outputs: list[str]) -> ModelProto:
+    """A copy with only these outputs, and only the nodes and inputs that they need."""
+    graph, needed, nodes = copy_with(graph), set(outputs), []
+    body = graph.graph
+    for node in reversed(body.node):
+        if needed.intersection(node.output):
+            needed.update(node.input)
+            nodes.append(node)
+    set_nodes(body, nodes[::-1])
+    for values, names in ((body.input, needed), (body.output, outputs)):
+        for value in [value for value in values if value.name not in names]:
+            values.remove(value)
+    return graph
+
+
+def rename_tensors(nodes: list[NodeProto], names: dict[str, str]) -> None:
+    for node in nodes:
+        node.input[:] = [names.get(name, name) for name in node.input]
+        node.output[:] = [names.get(name, name) for name in node.output]
 
 
 def check_graph_size(description: Description, size: Size) -> None:
@@ -94,6 +146,11 @@ def all_nodes(nodes: Any) -> Iterator[NodeProto]:
         for attribute in node.attribute:
             if attribute.HasField("g"):
                 yield from all_nodes(attribute.g.node)
+
+
+def shapes_of(values: Any) -> dict[str, tuple[int, ...]]:
+    """Of the inputs or outputs of a graph of one size."""
+    return {value.name: tuple(side.dim_value for side in value.type.tensor_type.shape.dim) for value in values}
 
 
 def tensor_types(graph: ModelProto) -> dict[str, tuple[int, Shape]]:

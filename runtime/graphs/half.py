@@ -26,7 +26,9 @@ def in_half(graph: ModelProto) -> ModelProto:
     constants = {tensor.name: tensor for tensor in body.initializer}
     float_outputs = {value.name for value in body.output if value.name in held}
     nodes: list[NodeProto] = []
-    homes: dict[tuple[str, int], str] = {(name, FLOAT): name for name in (*constants, *description.inputs)}
+    homes: dict[tuple[str, int], str] = {
+        (name, FLOAT): name for name in (*constants, *(value.name for value in body.input))
+    }
 
     def as_type(name: str, kind: int, reader: NodeProto) -> str:
         if (name, kind) not in homes:
@@ -34,7 +36,7 @@ def in_half(graph: ModelProto) -> ModelProto:
             if name in constants:
                 body.initializer.append(_narrowed(constants[name], converted))
             else:
-                cast_name = ROW_WISE * reader.name.startswith(ROW_WISE) + f"Cast_{len(nodes)}"
+                cast_name = f"{ROW_WISE if reader.name.startswith(ROW_WISE) else ''}Cast_{len(nodes)}"
                 nodes.append(helper.make_node("Cast", [homes[name, held[name]]], [converted], cast_name, to=kind))
         return homes[name, kind]
 

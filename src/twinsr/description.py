@@ -44,6 +44,12 @@ def size_of(pixels: np.ndarray) -> Size:
 
 
 DEFAULT_SIZE = Size(320, 180)
+MAX_PIXELS = 64_000_000
+
+
+def check_size(size: Size, what: object) -> None:
+    if not 0 < size.width * size.height <= MAX_PIXELS:
+        raise TwinsrError(f"{what} is {size}, and a view must have 1 to {MAX_PIXELS:,} pixels: crop or reduce it")
 
 
 @dataclass(frozen=True)
@@ -68,7 +74,7 @@ class Description:
     size: Size | None = None
     """The one size that a graph or engine takes. None where any size runs."""
     pixels: Pixels = "float32"
-    """uint8 is 0 to 255, rounded and clipped. float32 is 0 to 1 and not clipped."""
+    """Integers are rounded and clipped. float32 is 0 to 1 and not clipped."""
     precision: Precision = "fp32"
     state: StateShape | None = None
     """None where each frame stands alone."""
@@ -92,6 +98,15 @@ class Description:
     @property
     def state_outputs(self) -> tuple[str, ...]:
         return tuple(f"{name}_next_state" for name in self.inputs) if self.state else ()
+
+    @property
+    def default_size(self) -> Size:
+        """The model's own size, or else about 320x180."""
+        return self.size or self.padded(DEFAULT_SIZE)
+
+    def padded(self, size: Size) -> Size:
+        """The least size that the network takes and that holds `size`."""
+        return Size(*(-(-side // self.size_multiple) * self.size_multiple for side in size))
 
     def to_json(self) -> str:
         return json.dumps({"format_version": FORMAT_VERSION, **asdict(self)}, indent=1)

@@ -6,10 +6,10 @@ import pytest
 from helpers import LITE, ROOT, refusal, twinsr, without_torch
 
 from twinsr.export.exporter import graph_for
-from twinsr.export.roofline import Board, estimated_ms, multiplications
-from twinsr.runtime.backends import cuda, tensorrt_library
-from twinsr.runtime.backends.engine_builder import BuildOptions, build_engine
-from twinsr.runtime.backends.engine_file import read_engine
+from twinsr.timing.roofline import Board, estimated_ms, multiplications
+from twinsr.runtime.backends.tensorrt import cuda, library
+from twinsr.runtime.backends.tensorrt.builder import BuildOptions, build_engine
+from twinsr.runtime.backends.tensorrt.engine_file import read_engine
 
 pytest.importorskip("tensorrt_rtx")
 
@@ -57,5 +57,5 @@ def test_a_graph_of_one_size_cannot_be_built_at_another(tiny_onnx, capsys):
 
 
 def test_with_no_tensorrt_it_says_how_to_get_one(monkeypatch, capsys):
-    monkeypatch.setattr(tensorrt_library, "find_spec", lambda name: None)
+    monkeypatch.setattr(library, "find_spec", lambda name: None)
     assert "JetPack" in refusal(capsys, "to-trt", "--fp16")

@@ -86,7 +86,7 @@ def test_an_engine_that_cannot_be_captured_still_runs(gpu, engine, on_cpu, caplo
     assert caplog.text.count("without a CUDA graph") == 1
 
 
-def test_gpu_arrays_go_in_and_out_with_no_copy(gpu, engine, on_cpu, uncorrected):
+def test_gpu_arrays_go_in_and_out_with_no_copy(gpu, engine, on_cpu):
     gpu.integrated = False
     left, right = gpu.array(PAIR[0], stream=42), gpu.array(PAIR[1], version=2)
     out = [gpu.array(np.zeros((64, 96, 3), np.uint8)) for _ in PAIR]

@@ -7,10 +7,10 @@ from helpers import LITE, real_pair, twinsr
 
 from twinsr.metrics import psnr
 from twinsr.runtime import StereoUpscaler
-from twinsr.runtime.backends import cuda, tensorrt_library
+from twinsr.runtime.backends.tensorrt import cuda, library
 
 needs_tensorrt = pytest.mark.skipif(
-    not (cuda.gpu_count() and tensorrt_library.installed()), reason="no GPU with TensorRT"
+    not (cuda.gpu_count() and library.installed()), reason="no GPU with TensorRT"
 )
 needs_torch_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU for PyTorch")
 needs_onnx_cuda = pytest.mark.skipif(

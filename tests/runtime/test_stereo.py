@@ -62,7 +62,7 @@ def test_any_size_depth_and_channels_come_back_in_kind(tiny, shape, dtype):
         assert (output.shape, output.dtype) == ((2 * shape[0], 2 * shape[1], *shape[2:]), dtype)
 
 
-def test_sixteen_bits_agree_with_eight(tiny, uncorrected):
+def test_sixteen_bits_agree_with_eight(tiny):
     deep = tiny(*(view.astype(np.uint16) * 257 for view in PAIR))[0]
     assert np.abs(deep / 257 - tiny(*PAIR)[0]).mean() < 0.3
     assert (deep % 257).any()
@@ -83,7 +83,7 @@ def test_outputs_are_the_callers_to_keep(tiny):
     np.testing.assert_array_equal(out, tiny(*PAIR[::-1]))
 
 
-def test_slices_change_nothing(tiny_onnx, monkeypatch, uncorrected):
+def test_slices_change_nothing(tiny_onnx, monkeypatch):
     monkeypatch.setattr(staged_session, "SLICE_BYTES", 30_000)
     whole = onnxruntime.InferenceSession(tiny_onnx).run(None, dict(zip(("left", "right"), PAIR, strict=True)))
     assert np.abs(np.int16(StereoUpscaler(tiny_onnx, device="cpu")(*PAIR)) - whole).max() <= 1
@@ -134,7 +134,7 @@ def test_the_self_ensemble_is_the_mean_of_the_papers_six_passes(tiny_weights):
     np.testing.assert_allclose(averaged, np.mean(passes, 0), atol=1e-5)
 
 
-def test_several_models_are_averaged_before_clipping(tiny_onnx, tmp_path, uncorrected):
+def test_several_models_are_averaged_before_clipping(tiny_onnx, tmp_path):
     other = tiny_network(seed=1)
     save_weights(other, other.describe("other"), tmp_path / "other.safetensors")
     models = [tiny_onnx, tmp_path / "other.safetensors"]

@@ -5,13 +5,14 @@ from json import dumps
 
 from twinsr.commands.options import DEFAULTS, ModelOptions
 from twinsr.console import run_command, table
-from twinsr.description import DEFAULT_SIZE, Size
+from twinsr.description import Size, check_size
 from twinsr.errors import TwinsrError
-from twinsr.export.latency import measure_latency
-from twinsr.export.profiling import profile_layers
-from twinsr.export.roofline import estimate_boards
-from twinsr.images import check_size
+from twinsr.export.exporter import description_for
+from twinsr.runtime.stereo import StereoUpscaler
 from twinsr.runtime.upscaler import Upscaler
+from twinsr.timing.latency import measure_latency
+from twinsr.timing.profiling import profile_layers
+from twinsr.timing.roofline import estimate_boards
 
 _LAYERS_SHOWN = 15
 
@@ -25,7 +26,7 @@ def bench(
     estimate: bool = False,
     json: bool = False,
 ) -> None:
-    """Time a model as an app calls it: uint8 arrays in and out, with any tiling.
+    """Time a model as an app calls it: NumPy frames in and out, with any tiling.
 
     Args:
         size: WIDTHxHEIGHT of one view. By default the model's own, or 320x180.
@@ -37,8 +38,9 @@ def bench(
     """
     if runs < 1 or warm_up < 0:
         raise TwinsrError("--runs must be at least 1, and --warm-up at least 0")
-    with Upscaler([options.model, *options.average_with], **options.keywords()) as upscaler:
-        frame = Size.parse(size) if size else upscaler.description.size or DEFAULT_SIZE
+    kind = StereoUpscaler if description_for(options.model).views == 2 else Upscaler
+    with kind([options.model, *options.average_with], **options.keywords()) as upscaler:
+        frame = Size.parse(size) if size else upscaler.description.default_size
         check_size(frame, "--size")
         latency = measure_latency(upscaler, frame, runs, warm_up)
     tile = upscaler.description.size or frame

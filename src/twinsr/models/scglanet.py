@@ -14,6 +14,8 @@ from twinsr.models.network import Network
 from twinsr.models.regions import RowWise
 from twinsr.models.row_attention import RowAttention
 
+_MOST_ROUNDS = 64
+
 
 @dataclass(frozen=True)
 class ScglanetConfig:
@@ -34,6 +36,8 @@ class ScglanetConfig:
         counts = (self.width, self.chunk, self.rounds, len(self.stages), *self.stages)
         if self.scale not in (2, 3, 4) or min(counts) < 1 or self.width % 4:
             raise TwinsrError(f"cannot build {self}: use scale 2 to 4, positive counts and a width divisible by 4")
+        if self.rounds > _MOST_ROUNDS:  # their planes are drawn before a file's size can be held against them
+            raise TwinsrError(f"cannot build {self}: use at most {_MOST_ROUNDS} rounds")
 
 
 SIZES = {

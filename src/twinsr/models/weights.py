@@ -1,6 +1,10 @@
 """Weights files: ours (safetensors, with a description in the metadata) and published `.pth` checkpoints."""
 
+import math
 import pickle
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -45,14 +49,35 @@ def _load_ours(path: Path) -> tuple[Network, Description]:
     try:
         with safe_open(path, "pt") as file:
             description = Description.from_json((file.metadata() or {}).get(METADATA_KEY), path)
+            stored = [math.prod(file.get_slice(name).get_shape()) for name in file.keys()]  # noqa: SIM118
         family = next((family for family in FAMILIES if family.family == description.family), None)
         if family is None:
             raise TwinsrError(f"{path} holds a network of the unknown family '{description.family}': upgrade twinsr")
-        network = family(family.config_type(**description.config))
+        with _no_larger_than(stored, path):
+            network = family(family.config_type(**description.config))
         network.load_state_dict(load_file(path))
     except (OSError, SafetensorError, TypeError, RuntimeError) as error:
         raise TwinsrError(f"{path} is not a whole weights file ({first_line(error)}): copy it again") from error
     return network, description
+
+
+@contextmanager
+def _no_larger_than(stored: list[int], path: Path) -> Iterator[None]:
+    """Stop a network at the first weight that the file cannot hold, which is before that weight is filled.
+
+    `stored` is the length of each of the file's tensors. A description can declare any size.
+    """
+    tensors_left, values_left, thread = len(stored), sum(stored), threading.get_ident()
+
+    def count(_module: object, _name: str, weight: torch.Tensor) -> None:
+        nonlocal tensors_left, values_left
+        if threading.get_ident() == thread:
+            tensors_left, values_left = tensors_left - 1, values_left - weight.numel()
+            if min(tensors_left, values_left) < 0:
+                raise TwinsrError(f"{path} describes a larger network than its tensors make: copy it again")
+
+    with torch.nn.modules.module.register_module_parameter_registration_hook(count):
+        yield
 
 
 def _load_published(path: Path) -> tuple[Network, Description]:

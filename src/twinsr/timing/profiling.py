@@ -10,18 +10,22 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
+import numpy as np
+
 from twinsr.description import Description, Size
 from twinsr.errors import require
-from twinsr.export.exporter import graph_for
-from twinsr.runtime.backends import tensorrt_library
-from twinsr.runtime.backends.cuda import Gpu
-from twinsr.runtime.backends.engine_builder import BuildOptions, build_engine
-from twinsr.runtime.backends.engine_cache import default_timing_cache
-from twinsr.runtime.backends.engine_file import read_engine
-from twinsr.runtime.backends.onnx_runtime import OnnxBackend
+from twinsr.export.frame_options import FrameOptions, frame_graph
+from twinsr.runtime.agreement import sample_feed
+from twinsr.runtime.backends.onnx_runtime import OnnxSession, usable_gpu
+from twinsr.runtime.backends.tensorrt import library as tensorrt_library
+from twinsr.runtime.backends.tensorrt.builder import BuildOptions, build_engine
+from twinsr.runtime.backends.tensorrt.cache import default_timing_cache
+from twinsr.runtime.backends.tensorrt.cuda import Gpu
+from twinsr.runtime.backends.tensorrt.engine_file import read_engine
 from twinsr.runtime.catalogue import is_engine, model_path
-from twinsr.runtime.graphs.graph import at_size
-from twinsr.runtime.sample import sample_views
+from twinsr.runtime.geometry import Geometry
+from twinsr.runtime.graphs.graph import description_of, without_defaults
+from twinsr.runtime.spec import FrameSpec
 
 _MOST_PROFILED_RUNS = 3  # ONNX Runtime keeps every event in memory, and stops at a million
 
@@ -37,10 +41,12 @@ class Profile:
 
 def profile_layers(model: str, backend: str, size: Size, runs: int) -> Profile:
     """`backend` is an upscaler's report, such as 'tensorrt on cuda:0'. Weights are exported and profiled as ONNX."""
+    library, _, device = backend.partition(" + ")[0].partition(" on ")
+    if library == "tensorrt" and tensorrt_library.is_rtx(tensorrt_library.load()):
+        os.environ["POLYGRAPHY_USE_TENSORRT_RTX"] = "1"  # Polygraphy reads it as it is imported
     require("polygraphy", "profile", "profiling")
     logger = require("polygraphy.logger", "profile", "profiling").G_LOGGER
     logger.module_severity = logger.ERROR
-    library, _, device = backend.partition(" + ")[0].partition(" on ")
     runs = min(runs, _MOST_PROFILED_RUNS)
     if library == "tensorrt":
         runner, mean_ms, totals = _on_tensorrt(model, Gpu(int(device.partition(":")[2])), size, runs)
@@ -52,12 +58,12 @@ def profile_layers(model: str, backend: str, size: Size, runs: int) -> Profile:
 def _on_onnx_runtime(model: str, device: str, size: Size, runs: int) -> tuple[str, float, Counter]:
     from polygraphy.backend.onnxrt import OnnxrtRunner
 
+    graph = without_defaults(frame_graph(model, FrameOptions(size=str(size))))
     with tempfile.TemporaryDirectory() as folder:
-        backend = OnnxBackend(at_size(graph_for(model, size), size), device, profile=str(Path(folder) / "profile"))
-        session: Any = backend.session
+        session = OnnxSession(graph, usable_gpu(device), profile=str(Path(folder) / "profile")).session
         with OnnxrtRunner(session) as runner:
-            _mean_ms(runner, backend.description, size, 1)
-            mean_ms = _mean_ms(runner, backend.description, size, runs)
+            _mean_ms(runner, description_of(graph), 1)
+            mean_ms = _mean_ms(runner, description_of(graph), runs)
         events = json.loads(Path(session.end_profiling()).read_bytes())
     warm = [event["ts"] for event in events if event["name"] == "model_run"][1]
     totals: Counter = Counter()
@@ -70,14 +76,13 @@ def _on_onnx_runtime(model: str, device: str, size: Size, runs: int) -> tuple[st
 
 def _on_tensorrt(model: str, gpu: Gpu, size: Size, runs: int) -> tuple[str, float, Counter]:
     trt, path = tensorrt_library.load(), model_path(model)
-    if tensorrt_library.is_rtx(trt):
-        os.environ["POLYGRAPHY_USE_TENSORRT_RTX"] = "1"
     from polygraphy.backend.trt import EngineFromBytes, TrtRunner
 
     options = BuildOptions(timing_cache=default_timing_cache())
-    engine = (
-        read_engine(path) if is_engine(path) else build_engine(at_size(graph_for(model, size), size), gpu, options)[0]
-    )
+    if is_engine(path):
+        engine = read_engine(path)
+    else:
+        engine, _ = build_engine(frame_graph(model, FrameOptions(size=str(size))), gpu, options)
     totals: Counter = Counter()
 
     class Profiler(trt.IProfiler):  # type: ignore[name-defined]
@@ -85,13 +90,16 @@ def _on_tensorrt(model: str, gpu: Gpu, size: Size, runs: int) -> tuple[str, floa
             totals[layer_name] += ms  # type: ignore[assignment]
 
     with gpu.current(), TrtRunner(EngineFromBytes(engine.plan)) as runner:
-        _mean_ms(runner, engine.description, size, 1)
+        _mean_ms(runner, engine.description, 1)
         runner.context.profiler = Profiler()
-        return "TrtRunner", _mean_ms(runner, engine.description, size, runs), totals
+        return "TrtRunner", _mean_ms(runner, engine.description, runs), totals
 
 
-def _mean_ms(runner: Any, description: Description, size: Size, runs: int) -> float:
-    feed = dict(zip(description.inputs, sample_views(description, size), strict=True))
+def _mean_ms(runner: Any, description: Description, runs: int) -> float:
+    feed, types = sample_feed(description), Geometry(FrameSpec.of(description), description).inputs()
+    feed = {
+        name: np.ascontiguousarray(feed.get(name, np.zeros(shape, dtype))) for name, (dtype, shape) in types.items()
+    }
 
     def once() -> float:
         runner.infer(feed)

@@ -3,12 +3,13 @@
 import math
 from typing import NamedTuple
 
+from onnx import ModelProto
+
 from twinsr.description import Size
 from twinsr.errors import TwinsrError
-from twinsr.export.exporter import graph_for
-from twinsr.runtime.backends.build_log import Kernel
-from twinsr.runtime.backends.engine_builder import BuildOptions, build_engine
-from twinsr.runtime.graphs.graph import at_size
+from twinsr.export.frame_options import FrameOptions, frame_graph
+from twinsr.runtime.backends.tensorrt.build_log import Kernel
+from twinsr.runtime.backends.tensorrt.builder import BuildOptions, build_engine
 
 SHARE_OF_PEAK = 0.6
 
@@ -31,7 +32,11 @@ BOARDS = {
 
 def estimate_boards(model: str, size: Size) -> dict[str, float]:
     """Milliseconds for the model's fp16 engine, or its INT8 one if it is calibrated."""
-    _, build_log = build_engine(at_size(graph_for(model, size), size), None, BuildOptions())
+    return estimate_graph(frame_graph(model, FrameOptions(size=str(size))))
+
+
+def estimate_graph(graph: ModelProto) -> dict[str, float]:
+    _, build_log = build_engine(graph, None, BuildOptions())
     if not build_log.kernels:
         raise TwinsrError("this TensorRT-RTX does not list its kernels: pip install '.[rtx]' for the one that does")
     return {name: estimated_ms(build_log.kernels, board) for name, board in BOARDS.items()}

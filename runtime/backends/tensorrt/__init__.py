@@ -1,0 +1,1 @@
+"""Building TensorRT engines, and running them through pycuda and cuda-bindings."""

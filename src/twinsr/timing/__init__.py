@@ -1,0 +1,1 @@
+"""How long a model takes: measured, by layer, or estimated for a Jetson."""
