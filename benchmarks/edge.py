@@ -16,7 +16,6 @@ from plot import plot
 from twinsr.calibration.layers import find_layers
 from twinsr.description import DEFAULT_SIZE, Size
 from twinsr.export.exporter import graph_for
-from twinsr.timing.roofline import estimate_boards
 from twinsr.host import peak_megabytes
 from twinsr.images import Picture, write_pictures
 from twinsr.models.weights import load_weights
@@ -26,6 +25,7 @@ from twinsr.runtime import StereoUpscaler, Stream
 from twinsr.runtime.catalogue import DEFAULT_MODEL, shipped_int8, weights_path
 from twinsr.runtime.graphs.graph import at_size
 from twinsr.runtime.sample import motorcycle
+from twinsr.timing.roofline import estimate_boards
 
 Part = Literal["quality", "speed", "stream", "boards"]
 MODELS = ("edge-x4", "edge-x2", "camera-x2")

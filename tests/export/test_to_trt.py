@@ -6,10 +6,10 @@ import pytest
 from helpers import LITE, ROOT, refusal, twinsr, without_torch
 
 from twinsr.export.exporter import graph_for
-from twinsr.timing.roofline import Board, estimated_ms, multiplications
 from twinsr.runtime.backends.tensorrt import cuda, library
 from twinsr.runtime.backends.tensorrt.builder import BuildOptions, build_engine
 from twinsr.runtime.backends.tensorrt.engine_file import read_engine
+from twinsr.timing.roofline import Board, estimated_ms, multiplications
 
 pytest.importorskip("tensorrt_rtx")
 
