@@ -15,7 +15,7 @@ def atomic_write(path: Path) -> Iterator[Path]:
 
     Nest several to publish files together: none appears until all are written.
     """
-    if path.is_dir():
+    if os.path.isdir(path):  # noqa: PTH112 - Path.is_dir raises inside a locked folder
         raise TwinsrError(f"{path} is a folder: give a file name")
     aside = path.with_name(f".{uuid.uuid4().hex[:12]}{path.suffix}")
     try:
@@ -33,19 +33,32 @@ def atomic_write(path: Path) -> Iterator[Path]:
 
 def check_output(path: Path, *suffixes: str) -> None:
     """Refuse a file that could not be written, before the work that would fill it."""
+    nearest = next(parent for parent in path.absolute().parents if os.access(parent, os.F_OK))
+    if not (nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK)):
+        raise TwinsrError(f"cannot write {path}, as {nearest} is not a writable folder: choose another place")
     if path.is_dir() or path.suffix.lower() not in suffixes:
         raise TwinsrError(f"{path} is not a {' or '.join(suffixes)} file: give one with -o")
-    nearest = next(parent for parent in path.absolute().parents if parent.exists())
-    if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
-        raise TwinsrError(f"cannot write {path}, as {nearest} is not a writable folder: choose another place")
 
 
 def refuse_overwriting(inputs: Iterable[Path], outputs: Iterable[Path]) -> None:
     """Stop before an output would replace an input, under whatever name or link."""
-    sources = {_identity(path) for path in inputs if path.exists()}
+    sources = {_identity(path) for path in inputs if os.access(path, os.F_OK)}
     for output in outputs:
-        if output.exists() and _identity(output) in sources:
+        if os.access(output, os.F_OK) and _identity(output) in sources:
             raise TwinsrError(f"{output} is an input and would be overwritten: choose another output with -o")
+
+
+@contextmanager
+def file_errors() -> Iterator[None]:
+    """The system's complaint about a user's path, such as one in a locked folder, as one line."""
+    try:
+        yield
+    except OSError as error:
+        if error.filename is None:
+            raise
+        raise TwinsrError(
+            f"cannot use {error.filename} ({error.strerror}): check the path and its permissions"
+        ) from error
 
 
 def _identity(path: Path) -> tuple[int, int]:

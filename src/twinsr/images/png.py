@@ -1,0 +1,95 @@
+"""PNG. libpng decodes the pixels, as Pillow would reduce 16-bit colour to 8."""
+
+import logging
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from struct import pack, unpack
+from zlib import compress, crc32, decompressobj
+
+import imagecodecs
+import numpy as np
+from PIL.ExifTags import Base
+
+from twinsr.description import Size
+from twinsr.images.metadata import parsed
+from twinsr.images.picture import ColourCodes, Header, Picture, check_size, upright, upright_size
+
+KEEPS_COLOUR_CODES, KEEP_ALPHA = True, (".png", ".pns")
+
+_SIGNATURE = b"\x89PNG\r\n\x1a\n"
+_XMP_KEYWORD = b"XML:com.adobe.xmp\0"
+_COLOUR_TYPES = {1: 0, 3: 2, 4: 6}
+_FILTER_UP = 2
+_LARGEST_METADATA, _CHUNK_BYTES = 16_000_000, 1 << 20
+
+logging.getLogger("imagecodecs").addHandler(logging.NullHandler())  # libpng warns of much that is harmless
+
+
+def header(path: Path, any_size: bool = False) -> Header:
+    chunks = dict(_metadata_chunks(path))
+    tags = parsed(chunks.get(b"eXIf"))
+    size = upright_size(*_stored_size(chunks), tags.get(Base.Orientation, 1))
+    if not any_size:
+        check_size(size, path)
+    return Header(size, tags.get(Base.Software))
+
+
+def read(path: Path, stereo: bool) -> list[Picture]:
+    chunks = dict(_metadata_chunks(path))
+    check_size(_stored_size(chunks), path)
+    exif, profile, codes, xmp = (chunks.get(name) for name in (b"eXIf", b"iCCP", b"cICP", _XMP_KEYWORD))
+    if xmp and (text := re.match(rb"(.).[^\0]*\0[^\0]*\0(.*)", xmp, re.DOTALL)):
+        xmp = _inflated(text[2]) if ord(text[1]) else text[2]
+    pixels = upright(imagecodecs.png_decode(path.read_bytes()), parsed(exif).get(Base.Orientation, 1))
+    profile = profile and _inflated(profile.partition(b"\0")[2][1:])
+    return [Picture(pixels, profile, ColourCodes(*codes[:2]).unless_srgb() if codes else None, exif, xmp)]
+
+
+def encode(pictures: list[Picture], suffix: str, quality: int | None) -> bytes:
+    """One filter and libdeflate: faster than libpng, which also writes none of the tags and no very wide row."""
+    (picture,) = pictures
+    pixels = np.atleast_3d(picture.pixels)
+    height, width, channels = pixels.shape
+    rows = np.ascontiguousarray(pixels, f">u{pixels.itemsize}").view(np.uint8).reshape(height, -1)
+    filtered = np.empty((height, 1 + rows.shape[1]), np.uint8)
+    filtered[:, 0], filtered[0, 1:] = _FILTER_UP, rows[0]
+    np.subtract(rows[1:], rows[:-1], out=filtered[1:, 1:])
+    packed = imagecodecs.deflate_encode(filtered, level=1)  # type: ignore[arg-type]
+    chunks = [
+        (b"IHDR", pack(">IIBB3x", width, height, 8 * pixels.itemsize, _COLOUR_TYPES[channels])),
+        (b"cICP", picture.colour_codes and bytes([*picture.colour_codes, 0, 1])),  # RGB, of full range
+        (b"iCCP", picture.icc_profile and b"ICC profile\0\0" + compress(picture.icc_profile)),
+        (b"eXIf", picture.exif),
+        (b"iTXt", picture.xmp and _XMP_KEYWORD + bytes(4) + picture.xmp),
+        *((b"IDAT", packed[start : start + _CHUNK_BYTES]) for start in range(0, len(packed), _CHUNK_BYTES)),
+    ]
+    return b"".join([_SIGNATURE, *(_chunk(name, data) for name, data in chunks if data), _chunk(b"IEND", b"")])
+
+
+def _chunk(name: bytes, data: bytes | bytearray) -> bytes:
+    return b"".join([pack(">I", len(data)), name, data, pack(">I", crc32(data, crc32(name)))])
+
+
+def _metadata_chunks(path: Path) -> Iterator[tuple[bytes, bytes]]:
+    """They may follow the pixels, where Pillow finds them only by decoding. XMP is named by its keyword."""
+    with path.open("rb") as file:
+        file.seek(len(_SIGNATURE))
+        while len(start := file.read(8)) == 8:
+            length, name = unpack(">I4s", start)
+            end = file.tell() + length + 4
+            if name == b"IEND":
+                return
+            if name != b"IDAT" and length <= _LARGEST_METADATA:
+                data = file.read(length)
+                is_xmp = name == b"iTXt" and data.startswith(_XMP_KEYWORD)
+                yield (_XMP_KEYWORD, data.removeprefix(_XMP_KEYWORD)) if is_xmp else (name, data)
+            file.seek(end)
+
+
+def _stored_size(chunks: dict[bytes, bytes]) -> Size:
+    return Size(*unpack(">II", chunks[b"IHDR"][:8]))
+
+
+def _inflated(data: bytes) -> bytes:
+    return decompressobj().decompress(data, _LARGEST_METADATA)

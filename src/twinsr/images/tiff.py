@@ -1,0 +1,133 @@
+"""TIFF in any layout, depth and compression, through tifffile."""
+
+import io
+import logging
+from dataclasses import replace
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tifffile
+from PIL import Image
+from PIL.ExifTags import Base
+from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC
+
+from twinsr.errors import TwinsrError
+from twinsr.images import pillow
+from twinsr.images.directories import Directories
+from twinsr.images.metadata import EXIF_PREFIX, descriptive, parsed
+from twinsr.images.picture import MARK, Header, Picture, check_size, upright, upright_size, with_straight_alpha
+
+KEEPS_COLOUR_CODES, KEEP_ALPHA = False, (".tif", ".tiff")
+
+_XMP, _BYTE = 700, 1
+_CFA_PATTERN_SIZE = 33421
+_MOST_SAMPLES = 8
+
+logging.getLogger("tifffile").addHandler(logging.NullHandler())  # it logs each odd tag
+
+
+def header(path: Path, any_size: bool = False) -> Header:
+    with tifffile.TiffFile(path) as file:
+        return _header(_full_pages(file, path)[0], path, any_size)
+
+
+def read(path: Path, stereo: bool) -> list[Picture]:
+    """A file of two like pages is a stereo pair."""
+    with tifffile.TiffFile(path) as file:
+        pages = _full_pages(file, path)
+        is_pair = stereo and len(pages) == 2 and pages[0].shape == pages[1].shape
+        pictures = [_picture(page, path) for page in pages[: 2 if is_pair else 1]]
+        exif = None if file.is_bigtiff else _exif(path, pages[0].offset, file.byteorder)
+    return [replace(picture, exif=exif) for picture in pictures]
+
+
+def encode(pictures: list[Picture], suffix: str, quality: int | None) -> bytes:
+    (picture,) = pictures
+    pixels, file = picture.pixels, io.BytesIO()
+    tifffile.imwrite(
+        file,
+        pixels,
+        byteorder="<",
+        photometric="minisblack" if pixels.ndim == 2 else "rgb",
+        extrasamples=["unassalpha"] if pixels.shape[2:] == (4,) else None,
+        compression="adobe_deflate",
+        compressionargs={"level": 1},
+        predictor=True,
+        iccprofile=picture.icc_profile,
+        software=MARK,
+        metadata=None,
+        extratags=[(_XMP, _BYTE, len(picture.xmp), picture.xmp, True)] if picture.xmp else [],
+    )
+    # tifffile writes no EXIF directory, so Pillow's is added and merged with the first.
+    tiff, tags = Directories(file.getvalue()), descriptive(parsed(picture.exif))
+    tags.endian = tiff.order
+    offset = tiff.append(b"")
+    tiff.append(tags.tobytes(offset)[len(EXIF_PREFIX) + 8 :])
+    tiff.first = tiff.add(tiff.read(tiff.first)[0] | tiff.read(offset)[0])
+    return bytes(tiff.data)
+
+
+def _full_pages(file: Any, path: Path) -> list[Any]:
+    """Of the first few pages, those that are neither previews nor masks."""
+    first = file.pages[0]
+    pages = [page for page in islice(file.pages, 8) if not (page.is_reduced or page.is_mask)]
+    file.filehandle.seek(8)
+    is_raw = file.filehandle.read(2) == b"CR" or first.is_dng or _CFA_PATTERN_SIZE in first.tags
+    if is_raw or not pages:
+        raise TwinsrError(f"{path} is a camera's raw file: develop it to TIFF or JPEG first")
+    return pages
+
+
+def _header(page: Any, path: Path, any_size: bool = False) -> Header:
+    size = upright_size(page.imagewidth, page.imagelength, page.tags.valueof(Base.Orientation, 1))
+    if not any_size:
+        check_size(size, path)
+    return Header(size, page.software)
+
+
+def _picture(page: Any, path: Path) -> Picture:
+    _header(page, path)
+    if page.samplesperpixel > _MOST_SAMPLES or page.imagedepth > 1:
+        raise TwinsrError(f"{path} is a stack of many bands or slices: save one as grey, or three as RGB")
+    ends = (offset + count for offset, count in zip(page.dataoffsets, page.databytecounts, strict=True))
+    if max(ends) > page.parent.filehandle.size:
+        raise ValueError("it is cut short")
+    kind = page.photometric
+    decodes_to_rgb = kind == PHOTOMETRIC.RGB or (kind == PHOTOMETRIC.YCBCR and page.compression == COMPRESSION.JPEG)
+    if not decodes_to_rgb and kind not in (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.MINISWHITE, PHOTOMETRIC.PALETTE):
+        return pillow.read(path, stereo=False)[0]  # inks, Lab and YCbCr, which tifffile does not convert
+
+    # Unsqueezed, the axes are: separate samples, depth, rows, columns, interleaved samples.
+    planes = page.asarray(squeeze=False)[:, 0]
+    samples = np.moveaxis(planes, 0, -1).reshape(*planes.shape[1:3], -1)
+    samples = samples.view(np.uint8) if samples.dtype == bool else samples
+    white = 1 if samples.dtype.kind == "f" else 2 ** int(np.max(page.bitspersample)) - 1
+    count = 3 if decodes_to_rgb else 1
+    colours, extra = samples[..., :count], samples[..., count : count + 1]
+    if kind == PHOTOMETRIC.MINISWHITE:
+        colours = white - colours
+    elif kind == PHOTOMETRIC.PALETTE:
+        palette = page.colormap.T >> (8 if page.colormap.max() > 255 else 0)
+        colours, white = palette.astype(np.uint8)[colours[..., 0]], 255
+    # A further sample of no stated meaning, such as infrared, is not transparency.
+    meaning = page.extrasamples[0] if page.extrasamples else EXTRASAMPLE.UNASSALPHA
+    pixels = np.dstack([colours, extra]) if extra.size and meaning != EXTRASAMPLE.UNSPECIFIED else colours
+    if meaning == EXTRASAMPLE.ASSOCALPHA:
+        pixels = with_straight_alpha(pixels, white)
+    xmp = page.tags.valueof(_XMP)
+    return Picture(
+        upright(pixels, page.tags.valueof(Base.Orientation, 1)),
+        page.tags.valueof(Base.InterColorProfile),
+        xmp=xmp.encode() if isinstance(xmp, str) else xmp,
+        white=white,
+    )
+
+
+def _exif(path: Path, offset: int, order: str) -> bytes:
+    tags = Image.Exif()
+    tags.endian = order
+    with path.open("rb") as file:
+        tags.load_from_fp(file, offset)
+        return descriptive(tags).tobytes()
