@@ -10,7 +10,7 @@ import numpy as np
 from twinsr.description import size_of
 from twinsr.errors import TwinsrError
 from twinsr.images import read_rgb
-from twinsr.pairing import DUAL_LENS, SIDE, STEREO, Pair, pair_up, pictures_in
+from twinsr.pairing import DUAL_LENS, STEREO, Pair, pair_up, pictures_in, some_names, without_sides
 from twinsr.resize import crop_to_multiple, reduce_bicubic
 
 log = logging.getLogger(__name__)
@@ -68,7 +68,7 @@ def find_scenes(folder: Path, scale: int) -> list[Scene]:
         if any(found[1] and int(found[1]) != scale for found in reduced):
             continue
         kept = [part for part in parents if part.lower() != _HIGH_FOLDER and not _LOW_FOLDER.fullmatch(part.lower())]
-        name = _name([*kept, stem])
+        name = without_sides([*kept, stem])
         found_so_far = low if reduced or spelling == "lr0" else high
         if name in found_so_far:
             raise TwinsrError(f"{pair[0]} and {found_so_far[name][0]} are both scene '{name}': rename or remove one")
@@ -85,7 +85,9 @@ def find_dual_lens_shots(folder: Path) -> dict[str, Pair]:
     if not pairs:
         raise TwinsrError(f"{folder} holds no dual-lens pairs: expected NAME/wide.png and tele.png, or NAME_wide.png")
     _warn_of([path for path in unpaired if "truth" not in path.name.lower()], folder)
-    shots = {_name(pattern.split("/")) or folder.resolve().name: pair for (pattern, _), pair in sorted(pairs.items())}
+    shots = {
+        without_sides(pattern.split("/")) or folder.resolve().name: pair for (pattern, _), pair in sorted(pairs.items())
+    }
     if len(shots) < len(pairs):
         raise TwinsrError(f"two pairs in {folder} have one name: rename one")
     return shots
@@ -95,13 +97,6 @@ def holds_dual_lens_shots(folder: Path) -> bool:
     return bool(pair_up(pictures_in(folder), folder, DUAL_LENS)[0])
 
 
-def _name(parts: list[str]) -> str:
-    return "/".join(filter(None, (re.sub(rf"[ _.-]*{SIDE}[ _.-]*", "_", part).strip("_") for part in parts)))
-
-
 def _warn_of(unpaired: list[Path], folder: Path) -> None:
     if unpaired:
-        names = ", ".join(repr(str(path.relative_to(folder))) for path in unpaired[:10])
-        log.warning(
-            "left out %d pictures with no other view: %s", len(unpaired), names + ", ..." * (len(unpaired) > 10)
-        )
+        log.warning("left out %d pictures with no other view: %s", len(unpaired), some_names(unpaired, folder))

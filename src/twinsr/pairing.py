@@ -1,5 +1,6 @@
 """Matching pictures into pairs by their names, never by their place in a listing."""
 
+import logging
 import os
 import re
 from collections import defaultdict
@@ -7,6 +8,8 @@ from pathlib import Path
 
 from twinsr.errors import TwinsrError
 from twinsr.images import SUFFIXES
+
+log = logging.getLogger(__name__)
 
 Pair = tuple[Path, Path]
 Spellings = tuple[tuple[str, str], ...]
@@ -28,15 +31,32 @@ STEREO = (
 DUAL_LENS = (("wide", "tele"),)
 
 
-def pictures_in(folder: Path, skipped: Path | None = None) -> list[Path]:
-    """At any depth, but for hidden files and the `skipped` folder."""
-    found = []
-    for parent, folders, names in os.walk(folder, followlinks=True):
+def files_in(folder: Path, skipped: Path | None = None) -> tuple[list[Path], dict[Path, TwinsrError]]:
+    """The files at any depth, but for hidden ones and the `skipped` folder; and the folders that do not open."""
+    found, closed = [], {}
+
+    def note(error: OSError) -> None:
+        closed[Path(error.filename)] = TwinsrError(f"it cannot be read ({error.strerror}): check its permissions")
+
+    for parent, folders, names in os.walk(folder, onerror=note, followlinks=True):
         here = Path(parent)
-        closed = {path.resolve() for path in (here, *here.parents, skipped or here)}  # a link back up would never end
-        folders[:] = [name for name in folders if not name.startswith(".") and (here / name).resolve() not in closed]
-        found += [here / name for name in names if name.lower().endswith(SUFFIXES) and not name.startswith(".")]
-    return sorted(found)
+        passed = {path.resolve() for path in (here, *here.parents, skipped or here)}  # a link back up would never end
+        folders[:] = [name for name in folders if not name.startswith(".") and (here / name).resolve() not in passed]
+        found += [here / name for name in names if not name.startswith(".")]
+    return sorted(found), closed
+
+
+def pictures_in(folder: Path, skipped: Path | None = None) -> list[Path]:
+    """By their suffixes, for data sets, which hold much else."""
+    files, closed = files_in(folder, skipped)
+    for path, error in closed.items():
+        log.warning("left out %r: %s", str(path), error)
+    return [path for path in files if path.suffix.lower() in SUFFIXES]
+
+
+def some_names(paths: list[Path], folder: Path) -> str:
+    names = ", ".join(repr(str(path.relative_to(folder))) for path in paths[:10])
+    return f"{names} and {len(paths) - 10} more" if len(paths) > 10 else names
 
 
 def pair_up(pictures: list[Path], folder: Path, spellings: Spellings) -> tuple[dict[tuple[str, str], Pair], list[Path]]:
@@ -59,11 +79,11 @@ def pair_up(pictures: list[Path], folder: Path, spellings: Spellings) -> tuple[d
     return pairs, list(texts)
 
 
-def pairs_across(first: Path, second: Path, spellings: Spellings, skipped: Path) -> tuple[list[Pair], list[Path]]:
-    """Pictures of two folders whose names are the same, or the same but for the side; and those left over."""
+def pairs_across(folders: list[Path], files: list[list[Path]], spellings: Spellings) -> tuple[list[Pair], list[Path]]:
+    """The files of two folders whose names are the same, or the same but for the side; and those left over."""
     remaining = [
-        {path: path.relative_to(top).with_suffix("").as_posix() for path in pictures_in(top, skipped)}
-        for top in (first, second)
+        {path: path.relative_to(top).with_suffix("").as_posix() for path in paths}
+        for top, paths in zip(folders, files, strict=True)
     ]
     pairs = []
     for words in (None, *spellings):
@@ -77,6 +97,23 @@ def pairs_across(first: Path, second: Path, spellings: Spellings, skipped: Path)
                 pairs.append((_only(firsts), _only(seconds)))
                 del remaining[0][firsts[0]], remaining[1][seconds[0]]
     return pairs, [*remaining[0], *remaining[1]]
+
+
+def named_side(path: Path, spellings: Spellings) -> int | None:
+    """0 or 1, by the last word in a relative path that names a side."""
+    readings = (_readings(path.with_suffix("").as_posix(), words, everywhere=True) for words in spellings)
+    return next((side for reading in readings for _, side in reading), None)
+
+
+def shared_name(pair: Pair, spellings: Spellings) -> str:
+    """Two relative paths without their sides and suffixes, or else the first one's. It may be empty."""
+    patterns = [pattern for pattern, _ in pair_up(list(pair), Path(), spellings)[0]]
+    return without_sides(patterns[0].split("/")) if patterns else pair[0].with_suffix("").as_posix()
+
+
+def without_sides(parts: list[str]) -> str:
+    unmarked = (re.sub(rf"[ _.-]*{SIDE}[ _.-]*", "_", part).strip("_") for part in parts)
+    return "/".join(filter(None, unmarked))
 
 
 def _readings(text: str, words: tuple[str, str], everywhere: bool) -> list[tuple[str, int]]:

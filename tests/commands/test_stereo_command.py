@@ -75,3 +75,12 @@ def test_every_command_has_help(command, capsys):
     with pytest.raises(SystemExit) as stopped:
         twinsr(command, "--help")
     assert stopped.value.code == 0 and "usage" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(("arguments", "model"), [([], "camera-x2"), (["--scale", 4], "camera-x4")])
+def test_the_scale_chooses_the_model(arguments, model, views, tmp_path, capsys):
+    if model not in shipped_names():
+        assert f"no model '{model}'" in refusal(capsys, "stereo", *views, "-o", tmp_path / "out", *arguments)
+        pytest.skip(f"{model} is not shipped")
+    twinsr("stereo", *views, "-o", tmp_path / "out", *arguments)
+    np.testing.assert_array_equal(read_rgb(tmp_path / "out" / views[0].name), StereoUpscaler(model)(*PAIR)[0])

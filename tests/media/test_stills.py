@@ -1,10 +1,17 @@
+import ctypes
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 from helpers import real_pair, refusal, save, shared, twinsr
+from media_files import make_video, textured_pair
 from PIL import Image, ImageCms
 
 from twinsr.images import Picture, read_picture, read_rgb, read_views, write_pictures
-from twinsr.media.stereo_stills import stereo_stills
+from twinsr.media.saving import Saving
+from twinsr.media.stereo_tasks import stereo_plan
+from twinsr.media.stills import read_stereo
 from twinsr.runtime import StereoUpscaler
 from twinsr.runtime.offsets import measure_offset
 
@@ -24,12 +31,12 @@ def expected():
         ("sbs/test.jps", (1944, 1296)),
     ],
 )
-def test_real_stereo_files_give_two_views_of_one_scene(name, size, tmp_path):
-    (still,), _ = stereo_stills(shared(f"data/formats/{name}"), None, tmp_path, None)
-    left, right = (picture.pixels for picture in still.read())
+def test_real_stereo_files_give_two_views_of_one_scene(name, size):
+    pictures, _ = read_stereo([shared(f"data/formats/{name}")])
+    left, right = (picture.pixels for picture in pictures)
     assert left.shape == right.shape == (*size, 3) and not np.array_equal(left, right)
     assert measure_offset(left, right)
-    assert bool(still.read()[0].icc_profile) == name.endswith("HEIC")
+    assert bool(pictures[0].icc_profile) == name.endswith("HEIC")
 
 
 @pytest.mark.parametrize(
@@ -50,9 +57,10 @@ def test_one_picture_of_both_views(join, expected, tmp_path):
     np.testing.assert_array_equal([read_rgb(tmp_path / f"a_{side}.png") for side in ("left", "right")], expected)
 
 
-def test_a_jps_has_the_right_view_first(tmp_path):
-    Image.fromarray(np.hstack([PAIR[1] * 0, PAIR[0]])).save(tmp_path / "a.jps", "JPEG")
-    twinsr("stereo", tmp_path / "a.jps", "-o", tmp_path)
+@pytest.mark.parametrize(("name", "form"), [("a.jps", "JPEG"), ("a.PNS", "PNG")])
+def test_jps_and_pns_have_the_right_view_first(name, form, tmp_path):
+    Image.fromarray(np.hstack([PAIR[1] * 0, PAIR[0]])).save(tmp_path / name, form)
+    twinsr("stereo", tmp_path / name, "-o", tmp_path)
     assert read_rgb(tmp_path / "a_left.png").mean() > 50 > read_rgb(tmp_path / "a_right.png").mean()
 
 
@@ -95,7 +103,7 @@ def test_folders_go_on_past_bad_pairs_name_them_and_end_non_zero(folders, expect
 def test_two_folders_pair_names_that_differ_by_their_side(tmp_path):
     for number in (1, 2):
         save(tmp_path / f"a/frame_000{number}_L.png", PAIR[0]), save(tmp_path / f"b/frame_000{number}_R.png", PAIR[1])
-    stills, unpaired = stereo_stills(tmp_path / "a", tmp_path / "b", tmp_path / "out", None)
+    stills, unpaired = stereo_plan([tmp_path / "a", tmp_path / "b"], tmp_path / "out", Saving())
     assert [[path.stem[-3:] for path in still.targets] for still in stills] == [["1_L", "1_R"], ["2_L", "2_R"]]
     assert not unpaired
 
@@ -110,3 +118,49 @@ def test_a_huge_file_is_refused_unread(tmp_path, capsys):
     with (tmp_path / "a.png").open("wb") as file:
         file.truncate(700_000_000)
     assert "too large" in refusal(capsys, "stereo", tmp_path / "a.png", "-o", tmp_path / "out")
+
+
+def test_nothing_in_a_folder_is_passed_over_in_silence(tmp_path, capsys):
+    folder, small = tmp_path / "in", textured_pair()
+    save(folder / "joined.png", np.hstack(small))
+    for side, view in zip(("left", "right"), small, strict=True):
+        for name, form in (("a_{}.jfif", "JPEG"), ("b_{}.avif", "AVIF"), ("c_{}.picture", "PNG")):
+            Image.fromarray(view).save(folder / name.format(side), form)
+        make_video(folder / f"a_{side}.mp4", [view])
+    make_video(folder / "film.mp4", [np.hstack(small)]).rename(folder / "film")
+    (folder / "a_left.cr3").write_bytes(bytes(99))
+    (folder / "notes.txt").write_text("shot on Monday")
+    with pytest.raises(SystemExit):
+        twinsr("stereo", folder, "-o", tmp_path / "out")
+    said = capsys.readouterr().err
+    assert "a_left.cr3" in said and "notes.txt" in said and "1 of 7" in said
+    names = [name.format(side) for name in ("a_{}.png", "b_{}.png", "c_{}.png") for side in ("left", "right")]
+    names += ["joined_left.png", "joined_right.png", "a_left.mp4", "a_right.mp4", "film.mkv"]
+    assert {path.name for path in (tmp_path / "out").iterdir()} == set(names)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="gives up root's capabilities through prctl")
+def test_locked_folders_are_named(tmp_path):
+    def as_plain_user():
+        for capability in (1, 2):  # to pass over a file's permissions
+            ctypes.CDLL(None).prctl(24, capability, 0, 0, 0)
+
+    for name in ("a_L", "a_R", "locked/b_L", "locked/b_R"):
+        save(tmp_path / f"in/{name}.png", PAIR[0][:8, :8])
+    cases = [["in/locked/b_L.png", "in/locked/b_R.png"], ["in/a_L.png", "in/a_R.png", "-o", "in/locked/x"], ["in"]]
+    code = f"""
+from twinsr.cli import main
+for case in {cases}:
+    try:
+        main(["stereo", *case])
+    except SystemExit as stopped:
+        print(stopped.code)
+"""
+    (tmp_path / "in/locked").chmod(0)
+    done = subprocess.run(
+        [sys.executable, "-c", code], cwd=tmp_path, preexec_fn=as_plain_user, capture_output=True, text=True
+    )
+    (tmp_path / "in/locked").chmod(0o700)
+    assert done.stdout.split() == ["1"] * 3 and "Traceback" not in done.stderr
+    assert sum("locked" in line for line in done.stderr.splitlines()) == 3
+    assert (tmp_path / "out/a_L.png").exists()

@@ -2,17 +2,13 @@ import av
 import numpy as np
 import pytest
 from helpers import real_pair, refusal, twinsr, write_video
+from media_files import frames_of
 
 from twinsr.metrics import psnr
 from twinsr.runtime import StereoUpscaler
 
 PAIR = real_pair(192, 128)
 MODEL = ("--model", "edge-x2")
-
-
-def frames_of(path, pixel_format="rgb24"):
-    with av.open(str(path)) as container:
-        return [(round(frame.time, 3), frame.to_ndarray(format=pixel_format)) for frame in container.decode(video=0)]
 
 
 def audio_of(path):

@@ -1,23 +1,32 @@
 """twinsr dual-lens WIDE TELE -o OUT.png"""
 
 import logging
+import signal
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
-from twinsr.console import Output, run_command
+from safetensors import SafetensorError, safe_open
+
+from twinsr.console import Output, printable, run_command
+from twinsr.description import METADATA_KEY
 from twinsr.errors import TwinsrError
-from twinsr.files import check_output, refuse_overwriting
+from twinsr.files import check_output, file_errors
 from twinsr.host import keep_freed_memory
 from twinsr.images import Picture, read_picture, write_pictures
-from twinsr.media.dual_lens_stills import dual_lens_stills
+from twinsr.media.dual_lens_tasks import dual_lens_plan
 from twinsr.media.jobs import Views
 from twinsr.media.names import is_video
-from twinsr.media.stills import check_targets, upscale_stills
+from twinsr.media.packing import CROSS_EYED_SUFFIXES
+from twinsr.media.saving import DEFAULT_SAVING, Saving
+from twinsr.media.stills import dual_lens_job
+from twinsr.media.tasks import Plan, Task, check_targets, refuse_replacing, run_plan
 from twinsr.runtime.colour_formats import FrameFormat
 from twinsr.runtime.dual_lens.fusion import alignment_picture
 from twinsr.runtime.dual_lens.options import DEFAULT_ADAPTATION, Adaptation
 from twinsr.runtime.dual_lens.rig import DualLensUpscaler
 from twinsr.runtime.dual_lens.shot import Shot
+from twinsr.signals import on_signals, unwind
 
 log = logging.getLogger(__name__)
 
@@ -35,6 +44,7 @@ def dual_lens(
     alignment: Path | None = None,
     bits: int | None = None,
     device: str = "auto",
+    saving: Saving = DEFAULT_SAVING,
     how: Adaptation = DEFAULT_ADAPTATION,
 ) -> None:
     """Learn a camera from its wide and tele photos, and upscale the whole wide frame.
@@ -42,7 +52,7 @@ def dual_lens(
     Args:
         wide: The wide photo. With --rig, also a folder or a video.
         tele: The tele, of the same kind. With --rig it is optional.
-        output: The PNG, folder or video to write.
+        output: The picture (.png, .jpg, .tif, .heic, .webp, .avif), folder or video to write.
         scale: 2 or 4. The default is 2, or the rig's.
         no_fusion: Leave the tele's own detail out of the overlap.
         rig: A saved rig, or its .onnx or .engine export, to use with no training.
@@ -59,23 +69,22 @@ def dual_lens(
         raise TwinsrError("--rig runs as it is: to train it further, give both --rig and --refine")
     if adapting and (wide.is_dir() or is_video(wide)):
         raise TwinsrError("folders and video need a saved --rig: adapt to one pair of photos first, with --save-rig")
+    saving.check()
+    if (saving.asked_suffix(video=False) or output.suffix.lower()) in (".mpo", *CROSS_EYED_SUFFIXES):
+        raise TwinsrError("MPO, JPS and PNS hold two views, and dual lens makes one: write PNG, JPEG, TIFF or HEIC")
     frames = FrameFormat(bits=bits)
     camera = DualLensUpscaler.load(rig, bits=bits, device=device) if rig else None
     if camera and scale not in (None, camera.scale):
         raise TwinsrError(f"{rig} enlarges {camera.scale} times: leave out --scale, or adapt again")
+    sources = [path for path in (wide, tele) if path]
     if camera and (wide.is_dir() or is_video(wide)):
         with camera:
-            _stream(camera, [wide, tele] if tele and not no_fusion else [wide], output, no_fusion)
-        print(output)
+            _stream(camera, sources[: 1 if no_fusion else 2], output, no_fusion, saving, stretch=not bits)
+        print(printable(str(output)))
         return
 
-    for path, suffix in ((output, ".png"), (alignment, ".png"), (save_rig, ".safetensors")):
-        if path:
-            check_output(path, suffix)
-    if alignment and alignment.resolve() == output.resolve():
-        raise TwinsrError("--alignment and -o name one file: give each its own")
-    refuse_overwriting(filter(None, (wide, tele)), filter(None, (output, alignment)))
-    pictures = [read_picture(path) for path in (wide, tele) if path]
+    _check_outputs(sources, output, alignment, save_rig, saving)
+    pictures = [read_picture(path, stretch=not bits) for path in sources]
     views = [picture.pixels for picture in pictures]
     if camera and not adapting:
         if alignment:
@@ -96,25 +105,53 @@ def dual_lens(
             camera.save(save_rig)
         enlarged = frames.encoded(camera(shot.wide) if no_fusion else camera.fused(shot.wide, overlap))
     camera.close()
-    write_pictures({output: replace(pictures[0], pixels=enlarged)})
-    print(*filter(None, (output, save_rig, alignment)), sep="\n")
+    write_pictures({output: replace(pictures[0], pixels=enlarged, scale=camera.scale)}, saving.quality)
+    for path in filter(None, (output, save_rig, alignment)):
+        print(printable(str(path)))
 
 
-def _stream(camera: DualLensUpscaler, sources: list[Path], output: Path, no_fusion: bool) -> None:
+def _check_outputs(
+    sources: list[Path], output: Path, alignment: Path | None, save_rig: Path | None, saving: Saving
+) -> None:
+    saving.check_file(output, video=False)
+    for path, suffix in ((alignment, ".png"), (save_rig, ".safetensors")):
+        if path:
+            check_output(path, suffix)
+    if alignment and alignment.resolve() == output.resolve():
+        raise TwinsrError("--alignment and -o name one file: give each its own")
+    check_targets([Task(sources, [path for path in (output, alignment) if path])], saving.overwrite)
+    if save_rig and not saving.overwrite:
+        refuse_replacing([save_rig], _holds_our_weights)
+
+
+def _holds_our_weights(path: Path) -> bool:
+    try:
+        with safe_open(path, "numpy") as file:
+            return METADATA_KEY in (file.metadata() or {})
+    except SafetensorError:
+        return False
+
+
+def _stream(
+    camera: DualLensUpscaler, sources: list[Path], output: Path, no_fusion: bool, saving: Saving, stretch: bool
+) -> None:
     def enlarge(views: Views) -> Views:
         return [camera(*views[: 1 if no_fusion else 2])]
 
-    if is_video(sources[0]):
-        from twinsr.media.video import upscale_videos  # FFmpeg is slow to load
+    def video(task: Task) -> None:
+        from twinsr.media.video import upscale_wide_video  # FFmpeg is slow to load
 
-        check_output(output, ".mp4", ".mov", ".mkv")
-        upscale_videos(sources, [output], enlarge)
-        return
-    stills, unpaired = dual_lens_stills(sources, output)
-    check_targets(stills)
-    upscale_stills(stills, enlarge, unpaired)
+        upscale_wide_video(task._replace(sources=task.sources[: 1 if no_fusion else 2]), enlarge, saving)
+
+    alone = not sources[0].is_dir()
+    if alone:
+        saving.check_file(output, video=True)
+    plan = Plan([Task(sources, [output], video=True)], {}) if alone else dual_lens_plan(sources, output, saving)
+    check_targets(plan.tasks, saving.overwrite)
+    run_plan(plan, partial(dual_lens_job, scale=camera.scale, saving=saving, stretch=stretch), enlarge, video, alone)
 
 
 def main(arguments: list[str]) -> None:
     keep_freed_memory()
-    run_command(dual_lens, arguments)
+    with file_errors(), on_signals(unwind, signal.SIGTERM):
+        run_command(dual_lens, arguments)

@@ -1,98 +1,208 @@
 """twinsr stereo LEFT [RIGHT] -o OUT"""
 
+import json
+import signal
+from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import tyro
 
 from twinsr.commands.options import DEFAULTS, ModelOptions
-from twinsr.console import Output, run_command
+from twinsr.console import printable, run_command
 from twinsr.description import size_of
 from twinsr.errors import TwinsrError
-from twinsr.files import refuse_overwriting
-from twinsr.media.jobs import Views
-from twinsr.media.names import is_video, video_name
-from twinsr.media.stereo_stills import stereo_stills
-from twinsr.media.stills import check_targets, store, upscale_stills
-from twinsr.runtime.layouts import Layout, find_layout, joined_views, split_views
-from twinsr.runtime.rigs.stereo_rig import StereoRig
+from twinsr.files import file_errors, refuse_overwriting
+from twinsr.media.jobs import Enlarge, Job, Views
+from twinsr.media.packing import Packing, check_packing
+from twinsr.media.saving import DEFAULT_SAVING, Saving, names_a_file
+from twinsr.media.sink import Sink
+from twinsr.media.stereo_tasks import Namer, stereo_plan
+from twinsr.media.stills import read_stereo, write_stereo
+from twinsr.media.tasks import Task, check_targets, refuse_replacing, run_plan
+from twinsr.runtime.catalogue import DEFAULT_MODEL
+from twinsr.runtime.layouts import Layout
+from twinsr.runtime.rigs.options import NO_RIG, RigOptions
 from twinsr.runtime.stereo import StereoUpscaler
+from twinsr.signals import on_signals, unwind
+
+PICTURE_MODELS = {2: DEFAULT_MODEL, 4: "camera-x4"}
+VIDEO_MODELS = {2: DEFAULT_MODEL, 4: "camera-x4"}
+"""What runs without --model, by scale. Cameras count as video."""
+
+_BY_SCALE = replace(DEFAULTS, model="auto")
 
 
 def stereo(
     left: Path | None = None,
     right: Path | None = None,
     /,
-    output: Output = Path("out"),
+    output: Annotated[Path | None, tyro.conf.arg(aliases=("-o",))] = None,
+    scale: Literal[2, 4] | None = None,
     layout: Layout | None = None,
-    rig: tuple[Path, ...] = (),
+    output_layout: Packing | None = None,
+    region: Annotated[tuple[int, int, int, int] | None, tyro.conf.arg(metavar="X Y WIDTH HEIGHT")] = None,
+    rig: RigOptions = NO_RIG,
     bits: int | None = None,
     camera: tuple[str, ...] = (),
     frames: int | None = None,
-    options: ModelOptions = DEFAULTS,
+    sink: str | None = None,
+    saving: Saving = DEFAULT_SAVING,
+    options: ModelOptions = _BY_SCALE,
 ) -> None:
     """Upscale stereo pictures, folders, video or a camera.
 
     Args:
-        left: A picture, folder or video: the left view, or both (side by side, top and bottom, JPS, MPO, HEIC).
+        left: A picture, folder or video: the left view, or both (side by side, top and bottom, JPS, MPO, spatial).
         right: The right view, of the same kind.
-        output: A folder. Each result is named as its input; in left/ and right/ where two names clash.
-        layout: How one frame holds both views, where that cannot be told from the first frame.
-        rig: Calibration files. The views are rectified, and OUT/cameras.json gives the results' camera matrices.
+        output: A file that gets both views (.mpo, .jps, .jpg, .png, .heic, .mp4, .mkv, ...), or a folder: out/ by
+            default. There each result is named as its input; in left/ and right/ where two names clash.
+        scale: Chooses the model, without --model. The default is 2.
+        layout: How one frame holds both views, where neither its tags nor its content tell.
+        output_layout: How one output frame holds both views. By default as the input, or else side by side.
+        region: Upscale only this part of the left view, and what matches it in the right.
         bits: How many bits of 16-bit pictures are in use, such as 10 or 12.
         camera: Instead of files: one or two of OpenCV's sources (an index, a device or a GStreamer pipeline).
-        frames: Stop the camera after this many frames, instead of at Ctrl-C.
+        frames: Stop the camera after this many frames, instead of at Ctrl-C or SIGTERM.
+        sink: Send the camera's frames to this GStreamer pipeline. They are then recorded only with -o.
     """
     paths = [path for path in (left, right) if path]
     if bool(paths) == bool(camera) or len(camera) > 2 or (frames is not None and (frames < 1 or not camera)):
         raise TwinsrError(
             "give LEFT RIGHT, one stereo file or folder, or --camera with one or two sources and any --frames"
         )
+    if sink and not camera:
+        raise TwinsrError("--sink takes a camera's frames: add --camera, which also plays a video file")
     if layout and 2 in (len(paths), len(camera)):
-        raise TwinsrError("--layout is for one frame that holds both views: leave it out")
-    cameras_file = output / "cameras.json"
-    refuse_overwriting([file for path in rig for file in (path, path / cameras_file.name)], [cameras_file])
+        raise TwinsrError("--layout is for one frame that holds both views: leave it out, or use --output-layout")
+    saving.check()
+    out = output or Path("out")
+    with ExitStack() as stack:
+        stack.enter_context(file_errors())
+        stack.enter_context(on_signals(unwind, signal.SIGTERM))
+        frame_options = {"rig": rig.calibration(), "bits": bits, **({"region": region} if region else {})}
+        cameras_file = _cameras_file(out, rig.rig, saving) if rig.rig else None
+        models = _Models(stack, options, scale, frame_options, cameras_file)
+        if camera:
+            from twinsr.media.cameras import upscale_cameras  # FFmpeg is slow to load
 
-    if camera or any(map(is_video, paths)):
-        from twinsr.media.video import upscale_cameras, upscale_videos  # FFmpeg is slow to load
-
-        names = list(map(video_name, paths)) or ["camera.mp4"] * len(camera)
-        clash = len(names) == 2 and names[0].casefold() == names[1].casefold()
-        targets = [output / (side * clash) / name for side, name in zip(("left", "right"), names, strict=False)]
-        with options.open_stereo(rig=rig, bits=bits) as upscale:
-            enlarge = _Enlarger(upscale, layout, [*paths, *camera][0], cameras_file if rig else None)
-            if camera:
-                upscale_cameras(list(camera), targets, enlarge, frames)
-            else:
-                upscale_videos(paths, targets, enlarge)
-        print(*targets, sep="\n")
-        return
-
-    stills, unpaired = stereo_stills(paths[0], right, output, layout)
-    check_targets(stills)
-    pictures = None if paths[0].is_dir() else stills[0].read()
-    with options.open_stereo(rig=rig, bits=bits) as upscale:
-        enlarge = _Enlarger(upscale, layout, paths[0], cameras_file if rig else None)
-        if pictures:
-            store(stills[0], pictures, enlarge([picture.pixels for picture in pictures]))
+            pipeline = Sink(sink) if sink else None
+            written = _recordings(len(camera), out, saving, output_layout) if output or not sink else []
+            upscale_cameras(
+                list(camera),
+                written,
+                pipeline,
+                models.enlarger(video=True),
+                frames=frames,
+                layout=layout,
+                packing=output_layout or layout,
+                saving=saving,
+            )
         else:
-            upscale_stills(stills, enlarge, unpaired)
-    print(*(stills[0].targets if pictures else [output]), sep="\n")
+            written = _upscale_files(paths, out, models, layout, output_layout, saving)
+    for path in written:
+        print(printable(str(path)))
 
 
-class _Enlarger:
-    """Two views to two, or one frame of both to one. With a rig, it writes the results' camera matrices once."""
+class _Models:
+    """Opens each upscaler once, when an input first needs it."""
 
-    def __init__(self, upscale: StereoUpscaler, layout: Layout | None, name: object, cameras_file: Path | None) -> None:
-        self._upscale, self._layout, self._name, self._cameras_file = upscale, layout, name, cameras_file
-        self._written: StereoRig | None = None
+    def __init__(
+        self,
+        stack: ExitStack,
+        options: ModelOptions,
+        scale: int | None,
+        frame_options: dict[str, Any],
+        cameras_file: Path | None,
+    ) -> None:
+        self._stack, self._options, self._scale = stack, options, scale
+        self.frame_options, self._cameras_file = frame_options, cameras_file
+        self._open: dict[tuple[str, str], StereoUpscaler] = {}
 
-    def __call__(self, views: Views) -> Views:
-        if len(views) == 1:
-            layout = self._layout = self._layout or find_layout(views[0], self._name)
-            return [joined_views(self(split_views(views[0], layout)), layout)]
-        enlarged = list(self._upscale(*views))
-        if self._cameras_file and not self._written:
-            self._written = self._upscale.output_rig(size_of(views[0]), mono=views[0].ndim == 2)
-            self._written.save(self._cameras_file)
-        return enlarged
+    def upscaler(self, video: bool, colour: str = "rgb") -> StereoUpscaler:
+        model = self._options.model
+        if model == _BY_SCALE.model:
+            model = (VIDEO_MODELS if video else PICTURE_MODELS)[self._scale or 2]
+        if (model, colour) not in self._open:
+            opened = replace(self._options, model=model).open_stereo(colour=colour, **self.frame_options)
+            self._open[model, colour] = self._stack.enter_context(opened)
+            if self._scale not in (None, opened.scale):
+                raise TwinsrError(f"{model} enlarges {opened.scale} times: leave out --scale, or --model")
+        return self._open[model, colour]
+
+    def enlarger(self, video: bool, colour: str = "rgb") -> Enlarge:
+        """For any stills, or for the frames of one video. With a rig, it writes the results' camera matrices once."""
+        upscale = self.upscaler(video, colour)
+        call = upscale.sequence() if video else upscale
+
+        def enlarge(views: Views) -> Views:
+            enlarged = list(call(*views))
+            if self._cameras_file:
+                upscale.output_rig(size_of(views[0]), mono=views[0].ndim == 2).save(self._cameras_file)
+                self._cameras_file = None
+            return enlarged
+
+        return enlarge
+
+
+def _upscale_files(
+    paths: list[Path], output: Path, models: _Models, layout: Layout | None, packing: Packing | None, saving: Saving
+) -> list[Path]:
+    plan = stereo_plan(paths, output, saving, each_whole=bool(layout), pack=bool(packing))
+    check_targets(plan.tasks, saving.overwrite)
+    for task in plan.tasks:
+        check_packing(task.targets[0], packing)
+    has_stills = not all(task.video for task in plan.tasks)
+    enlarge: Enlarge = models.enlarger(video=False) if has_stills else list
+
+    def still(task: Task) -> Job:
+        pictures, found = read_stereo(task.sources, layout, stretch=not models.frame_options["bits"])
+        scale = models.upscaler(video=False).scale
+
+        def store(views: Views) -> None:
+            enlarged = [replace(old, pixels=new, scale=scale) for old, new in zip(pictures, views, strict=True)]
+            write_stereo(task.targets, enlarged, found, packing, saving)
+
+        return Job(str(task.sources[0]), [picture.pixels for picture in pictures], store)
+
+    def video(task: Task) -> None:
+        from twinsr.media.stereo_video import StereoVideo  # FFmpeg is slow to load
+        from twinsr.media.video import upscale_stereo_video
+
+        source = StereoVideo(task.sources, layout, rgb=True)
+        if models.frame_options["rig"] or "region" in models.frame_options:  # the frames then show no whole sphere
+            source.styles = [style._replace(sphere=None) for style in source.styles]
+        chosen = packing or (layout and source.layout)
+        upscale_stereo_video(source, task.targets, models.enlarger(True, source.colour), chosen, saving)
+
+    alone = not paths[0].is_dir()
+    run_plan(plan, still, enlarge, video, alone)
+    return plan.tasks[0].targets if alone else [output]
+
+
+def _recordings(cameras: int, output: Path, saving: Saving, packing: Packing | None) -> list[Path]:
+    saving.check_suits({True})
+    targets = Namer(output, saving, bool(packing)).targets([Path("camera.mp4")] * cameras, video=True)
+    if not saving.overwrite and (taken := [target for target in targets if target.exists()]):
+        raise TwinsrError(f"{taken[0]} holds an earlier recording: move it, choose another -o, or add --overwrite")
+    check_targets([Task([], targets, True)], saving.overwrite)
+    return targets
+
+
+def _cameras_file(output: Path, rig: tuple[Path, ...], saving: Saving) -> Path:
+    path = output.with_suffix(".cameras.json") if names_a_file(output) else output / "cameras.json"
+    refuse_overwriting([file for given in rig for file in (given, given / path.name)], [path])
+    if not saving.overwrite:
+        refuse_replacing([path], _holds_our_cameras)
+    return path
+
+
+def _holds_our_cameras(path: Path) -> bool:
+    try:
+        return {"format_version", "left", "right", "Q"} <= set(json.loads(path.read_bytes()))
+    except (ValueError, TypeError):
+        return False
 
 
 def main(arguments: list[str]) -> None:

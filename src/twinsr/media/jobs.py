@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Callable, Iterable
 from contextlib import closing
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from tqdm import tqdm
@@ -21,19 +21,37 @@ Enlarge = Callable[[Views], Views]
 
 class Job(NamedTuple):
     name: str
-    views: Views | TwinsrError
-    """Or why they could not be read."""
-    store: Callable[[Views], Any] | None = None
+    views: Views
+    store: Callable[[Views], None]
 
 
-def run_jobs(jobs: Iterable[Job], enlarge: Enlarge, total: int | None, live: bool = False) -> tuple[int, int]:
-    """(done, failed). A job that fails is named, and the rest go on. A `live` source's stale frames are dropped."""
+class Failure(NamedTuple):
+    name: str
+    error: TwinsrError
 
-    def attempt(job: Job) -> Job:
+
+def run_jobs(
+    jobs: Iterable[Job | Failure], enlarge: Enlarge, total: int | None, live: bool = False, one_output: bool = False
+) -> tuple[int, int]:
+    """(done, failed). A job that fails is named, and the rest go on, unless their `one_output` cannot be written.
+
+    A `live` source's stale frames are dropped.
+    """
+
+    def attempt(job: Job | Failure) -> Job | Failure:
         try:
-            return job if isinstance(job.views, TwinsrError) else job._replace(views=enlarge(job.views))
+            return job if isinstance(job, Failure) else job._replace(views=enlarge(job.views))
         except TwinsrError as error:
-            return job._replace(views=error)
+            return Failure(job.name, error)
+
+    def store(job: Job) -> Failure | None:
+        try:
+            job.store(job.views)
+        except TwinsrError as error:
+            if one_output:
+                raise
+            return Failure(job.name, error)
+        return None
 
     done = failed = 0
     with (
@@ -41,11 +59,10 @@ def run_jobs(jobs: Iterable[Job], enlarge: Enlarge, total: int | None, live: boo
         closing(stream.map((job,) for job in jobs)) as results,
     ):
         for job in tqdm(results, total=total, unit="pair", leave=False, disable=progress_hidden()):
-            if isinstance(job.views, TwinsrError):
+            if failure := job if isinstance(job, Failure) else store(job):
                 failed += 1
-                log.error("%s", printable(f"skipped {job.name}: {job.views}"))
+                log.error("%s", printable(f"skipped {failure.name}: {failure.error}"))
             else:
-                job.store(job.views)
                 done += 1
     return done, failed
 

@@ -1,15 +1,30 @@
-"""Telling videos by their names, without loading FFmpeg."""
+"""Telling videos from pictures by content. FFmpeg is loaded only where the first bytes and the name leave doubt."""
 
 from pathlib import Path
 
-_KEPT_CONTAINERS = (".mp4", ".mov", ".mkv")
-VIDEO_SUFFIXES = (*_KEPT_CONTAINERS, ".m4v", ".avi", ".webm", ".mts", ".m2ts", ".ts", ".mpg", ".h264", ".y4m")
+from twinsr.images import looks_like_picture
+
+WRITTEN_VIDEO_SUFFIXES = (".mp4", ".mov", ".mkv")
+_JPEG_STREAMS = (".mjpeg", ".mjpg")
+VIDEO_SUFFIXES = (
+    *WRITTEN_VIDEO_SUFFIXES,
+    *_JPEG_STREAMS,
+    *(".m4v", ".mk3d", ".avi", ".webm", ".wmv", ".mts", ".m2ts", ".ts", ".mpg", ".mpeg", ".h264", ".h265", ".y4m"),
+)
 
 
 def is_video(path: Path) -> bool:
-    return path.suffix.lower() in VIDEO_SUFFIXES and not path.is_dir()
+    """A file that is neither picture nor video, or does not open, counts as what its name says."""
+    suffix = path.suffix.lower()
+    try:
+        if not path.is_file():
+            return suffix in VIDEO_SUFFIXES and not path.is_dir()
+        if looks_like_picture(path):
+            return suffix in _JPEG_STREAMS
+    except OSError:
+        return suffix in VIDEO_SUFFIXES
+    if suffix in VIDEO_SUFFIXES:
+        return True
+    from twinsr.media.video_reading import opens_as_video
 
-
-def video_name(source: Path) -> str:
-    """The output's name. Matroska takes whatever audio the other containers held."""
-    return source.name if source.suffix.lower() in _KEPT_CONTAINERS else f"{source.stem}.mkv"
+    return opens_as_video(path)

@@ -1,57 +1,59 @@
-"""Still pictures through an upscaler: one set of views, or folders of them."""
+"""Still pictures, from their files to an upscaler's views and back."""
 
-from collections.abc import Callable, Iterator
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
-from typing import NamedTuple
 
+from twinsr.description import size_of
 from twinsr.errors import TwinsrError
-from twinsr.files import check_output, refuse_overwriting
-from twinsr.images import Picture, write_pictures
-from twinsr.media.jobs import Enlarge, Job, Views, refuse_if_any_failed, run_jobs
+from twinsr.images import Picture, read_picture, read_views, write_pictures, write_views
+from twinsr.media.jobs import Job, Views
+from twinsr.media.packing import CROSS_EYED_SUFFIXES, Packing, left_first, packed
+from twinsr.media.saving import Saving
+from twinsr.media.tasks import Task
+from twinsr.runtime.layouts import Layout, find_layout, split_views
+
+_HEIF_SUFFIXES = (".heic", ".heif", ".hif")
 
 
-class Still(NamedTuple):
-    sources: list[Path]
-    targets: list[Path]
-    read: Callable[[], list[Picture]]
+def read_stereo(
+    sources: list[Path], layout: Layout | None = None, stretch: bool = True
+) -> tuple[list[Picture], Layout | None]:
+    """The left and right pictures of one file or two, and their layout if they shared a frame."""
+    path = sources[0]
+    pictures = [read_picture(each, stretch) for each in sources] if sources[1:] else read_views(path, stretch=stretch)
+    if len(pictures) == 1:
+        (both,) = pictures
+        by_name: Layout | None = "cross-eyed" if path.suffix.lower() in CROSS_EYED_SUFFIXES else None
+        layout = layout or both.layout or by_name or find_layout(both.pixels, path)
+        return [replace(both, pixels=view) for view in split_views(both.pixels, layout)], layout
+    sizes = [size_of(picture.pixels) for picture in pictures]
+    if sizes[0] != sizes[1]:
+        other = sources[1] if sources[1:] else "its second view"
+        raise TwinsrError(f"{path} is {sizes[0]} but {other} is {sizes[1]}: give two views of one size")
+    return pictures, None
 
 
-def check_targets(stills: list[Still]) -> None:
-    """No output may replace an input or another output, even where the disk ignores case."""
-    writers: dict[str, Path] = {}
-    for still in stills:
-        for target in still.targets:
-            check_output(target, ".png")
-            if (key := str(target).casefold()) in writers:
-                raise TwinsrError(
-                    f"{writers[key]} and {still.sources[0]} would both be written to {target}: rename one"
-                )
-            writers[key] = still.sources[0]
-    refuse_overwriting(
-        [path for still in stills for path in still.sources], [path for still in stills for path in still.targets]
-    )
+def write_stereo(
+    targets: list[Path], pictures: list[Picture], layout: Layout | None, packing: Packing | None, saving: Saving
+) -> None:
+    """A file for each view, or one for both. `layout` is the source's, and `packing` what the user asked for."""
+    if len(targets) == 2:
+        return write_pictures(dict(zip(targets, pictures, strict=True)), saving.quality)
+    suffix = targets[0].suffix.lower()
+    if suffix in CROSS_EYED_SUFFIXES:
+        packing = "cross-eyed"
+    elif saving.keeps_format and suffix != ".mpo":
+        packing = packing or layout
+    if suffix == ".mpo" or (suffix in _HEIF_SUFFIXES and not packing):
+        return write_views(targets[0], pictures, saving.quality)
+    both = packed([picture.pixels for picture in pictures], packing or left_first(layout))
+    return write_pictures({targets[0]: replace(pictures[0], pixels=both)}, saving.quality)
 
 
-def store(still: Still, pictures: list[Picture], enlarged: Views) -> None:
-    write_pictures(
-        {path: replace(old, pixels=new) for path, old, new in zip(still.targets, pictures, enlarged, strict=False)}
-    )
+def dual_lens_job(task: Task, scale: int, saving: Saving, stretch: bool) -> Job:
+    pictures = [read_picture(path, stretch) for path in task.sources]
 
+    def store(enlarged: Views) -> None:
+        write_pictures({task.targets[0]: replace(pictures[0], pixels=enlarged[0], scale=scale)}, saving.quality)
 
-def upscale_stills(stills: list[Still], enlarge: Enlarge, unpaired: list[Path]) -> None:
-    def jobs() -> Iterator[Job]:
-        for path in unpaired:
-            yield Job(str(path), TwinsrError("it has no other view"))
-        for still in stills:
-            try:
-                pictures = still.read()
-            except TwinsrError as error:
-                yield Job(str(still.sources[0]), error)
-            else:
-                yield Job(
-                    str(still.sources[0]), [picture.pixels for picture in pictures], partial(store, still, pictures)
-                )
-
-    refuse_if_any_failed(*run_jobs(jobs(), enlarge, len(stills) + len(unpaired)))
+    return Job(str(task.sources[0]), [picture.pixels for picture in pictures], store)

@@ -1,115 +1,83 @@
-"""Videos and cameras through an upscaler."""
+"""Videos through an upscaler."""
 
-import time
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, suppress
-from fractions import Fraction
+from contextlib import ExitStack, contextmanager
 from functools import partial
-from itertools import chain, count, islice
+from itertools import chain
 from pathlib import Path
 
-import cv2
-
 from twinsr.errors import TwinsrError
-from twinsr.files import refuse_overwriting
-from twinsr.images import swap_red_and_blue
-from twinsr.media.jobs import Enlarge, Job, Views, refuse_if_any_failed, run_jobs
-from twinsr.media.video_files import Frame, Style, VideoReader, VideoWriter, video_writer
+from twinsr.media.jobs import Enlarge, Failure, Job, Views, refuse_if_any_failed, run_jobs
+from twinsr.media.packing import Packing, left_first, packed
+from twinsr.media.saving import Saving
+from twinsr.media.stereo_video import Step, StereoVideo, in_step
+from twinsr.media.tasks import Task
+from twinsr.media.video_reading import Frame, Style, Track
+from twinsr.media.video_writing import video_writer
+from twinsr.runtime.layouts import Layout
 
-Step = list[Frame] | TwinsrError
-"""One frame from each source."""
-
-
-def upscale_videos(sources: list[Path], targets: list[Path], enlarge: Enlarge) -> None:
-    """Each target takes its timing and audio from the source in the same place."""
-    refuse_overwriting(sources, targets)
-    readers = list(map(VideoReader, sources))
-    _run(_in_step(readers), [reader.style for reader in readers], targets, enlarge, readers[0].count, live=False)
+Write = Callable[[list[Frame]], None]
 
 
-def upscale_cameras(sources: list[str], targets: list[Path], enlarge: Enlarge, frames: int | None) -> None:
-    """Sources are what OpenCV's VideoCapture takes: an index, a device or a GStreamer pipeline. Ctrl-C ends well."""
-    if taken := [target for target in targets if target.exists()]:
-        raise TwinsrError(f"{taken[0]} holds an earlier recording: move it, or choose another -o")
-    with ExitStack() as stack:
-        cameras = [cv2.VideoCapture(int(source) if source.isdecimal() else source) for source in sources]
-        for source, camera in zip(sources, cameras, strict=True):
-            stack.callback(camera.release)
-            if not camera.isOpened():
-                raise TwinsrError(
-                    f"OpenCV cannot open '{source}': check the device, and that it was built with GStreamer"
-                )
-        rate = Fraction(max(cameras[0].get(cv2.CAP_PROP_FPS), 0) or 30).limit_denominator(1001)
-        live = not Path(sources[0]).is_file()
-        started = time.monotonic()
-
-        def steps() -> Iterator[Step]:
-            for index in count():
-                if not all([camera.grab() for camera in cameras]):  # noqa: C419 - grab all first, to keep them in step
-                    return
-                stamp = Fraction(time.monotonic() - started) if live else index / rate
-                read = [camera.retrieve() for camera in cameras]
-                frames = [Frame(swap_red_and_blue(pixels), stamp) for ok, pixels in read if ok]
-                yield frames if len(frames) == len(cameras) else TwinsrError("a camera gave no picture")
-
-        _run(islice(steps(), frames), [Style(rate, Fraction(1, 90_000))] * len(targets), targets, enlarge, frames, live)
-
-
-def _in_step(readers: list[VideoReader]) -> Iterator[Step]:
-    """Frames are paired by their time from each video's start, so a frame that one lacks shifts nothing."""
-    streams = [iter(reader) for reader in readers]
-    tolerance = 1 / (2 * max(reader.style.rate for reader in readers))
-    heads: list[Frame | None] = [None] * len(streams)
-    starts: dict[int, Fraction] = {}
-    while True:
-        for index, stream in enumerate(streams):
-            while heads[index] is None and (item := next(stream, None)) is not None:
-                if isinstance(item, TwinsrError):
-                    yield item
-                else:
-                    heads[index] = item
-                    starts.setdefault(index, item.time)
-        times = {index: head.time - starts[index] for index, head in enumerate(heads) if head}
-        if not times:
-            return
-        due = [index for index, at in times.items() if at - min(times.values()) <= tolerance]
-        if len(due) == len(streams):
-            yield [head for head in heads if head]
-        else:
-            yield TwinsrError(
-                f"{readers[due[0]].path} has a frame at {float(times[due[0]]):.2f} s, and the other video none"
-            )
-        for index in due:
-            heads[index] = None
-
-
-def _run(
-    steps: Iterable[Step], styles: list[Style], targets: list[Path], enlarge: Enlarge, total: int | None, live: bool
+def upscale_stereo_video(
+    video: StereoVideo, targets: list[Path], enlarge: Enlarge, packing: Packing | None, saving: Saving
 ) -> None:
-    def store(writers: list[VideoWriter], frames: list[Frame], enlarged: Views) -> None:
-        for writer, frame, pixels in zip(writers, frames, enlarged, strict=False):
-            writer.write(frame._replace(pixels=pixels))
+    with stereo_writer(targets, video.styles, video.layout, packing, saving) as write:
+        counts = run_steps(video.steps(), enlarge, write, video.tracks[0].count)
+    refuse_if_any_failed(*counts)
 
-    def jobs(write: Callable[[list[Frame], Views], None], rest: Iterable[Step]) -> Iterator[Job]:
-        for step in rest:
-            if isinstance(step, TwinsrError):
-                yield Job("a frame", step)
-            else:
-                yield Job(
-                    f"the frame at {float(step[0].time):.2f} s", [frame.pixels for frame in step], partial(write, step)
-                )
 
-    counts = (0, 0)
+def upscale_wide_video(task: Task, enlarge: Enlarge, saving: Saving) -> None:
+    """From the wide video, and any tele one."""
+    tracks = list(map(Track, task.sources))
+    with video_writer(task.targets[0], tracks[0].style._replace(rgb=True), saving) as writer:
+        counts = run_steps(in_step(tracks, rgb=True), enlarge, lambda frames: writer.write(frames[0]), tracks[0].count)
+    refuse_if_any_failed(*counts)
+
+
+@contextmanager
+def stereo_writer(
+    targets: list[Path], styles: list[Style], layout: Layout | None, packing: Packing | None, saving: Saving
+) -> Iterator[Write]:
+    """A file for each view, with the timing and sound of the source in the same place; or one file for both."""
     with ExitStack() as stack:
-        writers = [stack.enter_context(video_writer(*pair)) for pair in zip(targets, styles, strict=False)]
-        write, rest = partial(store, writers), iter(steps)
-        # What is wrong with the first frame (its size, its layout, its rig) is wrong with all, so that stops the run.
-        first = next(rest, None)
-        if isinstance(first, list):
-            write(first, enlarge([frame.pixels for frame in first]))
-            total = total and total - 1
-        with suppress(*[KeyboardInterrupt] * live):
-            counts = run_jobs(
-                jobs(write, chain([first] if isinstance(first, TwinsrError) else [], rest)), enlarge, total, live
+        if len(targets) == 2:
+            writers = [stack.enter_context(video_writer(*each, saving)) for each in zip(targets, styles, strict=True)]
+
+            def write_each(frames: list[Frame]) -> None:
+                for writer, frame in zip(writers, frames, strict=True):
+                    writer.write(frame)
+
+            yield write_each
+        else:
+            # Only Matroska can say that the right view comes first.
+            chosen = packing or (layout if layout and targets[0].suffix.lower() == ".mkv" else left_first(layout))
+            both = stack.enter_context(
+                video_writer(targets[0], styles[0], saving, None if chosen == "anaglyph" else chosen)
             )
-    refuse_if_any_failed(counts[0] + isinstance(first, list), counts[1])
+            yield lambda frames: both.write(frames[0]._replace(pixels=packed([f.pixels for f in frames], chosen)))
+
+
+def run_steps(
+    steps: Iterable[Step], enlarge: Enlarge, write: Write, total: int | None, live: bool = False
+) -> tuple[int, int]:
+    """(done, failed)"""
+
+    def store(frames: list[Frame], enlarged: Views) -> None:
+        write([frame._replace(pixels=pixels) for frame, pixels in zip(frames, enlarged, strict=False)])
+
+    def job(step: Step) -> Job | Failure:
+        if isinstance(step, TwinsrError):
+            return Failure("a frame", step)
+        return Job(f"the frame at {float(step[0].time):.2f} s", [frame.pixels for frame in step], partial(store, step))
+
+    jobs: Iterator[Job | Failure] = map(job, steps)
+    # What is wrong with the first frame (its size, its rig, the encoder) is wrong with all, so that stops the run.
+    first, started = next(jobs, None), 0
+    if isinstance(first, Job):
+        first.store(enlarge(first.views))
+        started = 1
+    elif first:
+        jobs = chain([first], jobs)
+    done, failed = run_jobs(jobs, enlarge, total and total - started, live, one_output=True)
+    return started + done, failed

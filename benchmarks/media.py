@@ -1,0 +1,114 @@
+"""What reading and writing add to the network's own time, and how well layouts are found.
+
+python benchmarks/media.py [--only folder video mpo] [--pairs STEREO_FOLDER ...] [--photos FOLDER]
+"""
+
+import tempfile
+import time
+from collections.abc import Callable
+from fractions import Fraction
+from pathlib import Path
+from typing import Literal
+
+import cv2
+import numpy as np
+import tyro
+from common import heading, report, twinsr
+
+from twinsr.datasets import find_scenes, read_pair
+from twinsr.images import Picture, read_rgb, write_pictures, write_views
+from twinsr.media.saving import Saving
+from twinsr.media.video_reading import Frame, Style
+from twinsr.media.video_writing import video_writer
+from twinsr.pairing import pictures_in
+from twinsr.runtime import StereoUpscaler
+from twinsr.runtime.layouts import seen_layout
+from twinsr.runtime.sample import motorcycle
+
+Case = Literal["folder", "video", "mpo"]
+WIDTH, HEIGHT = 320, 180
+
+
+def panned(number: int) -> list[np.ndarray]:
+    """A window that moves over a real pair, so that an encoder has new pixels in each frame."""
+    top, left = abs(number % 200 - 100), number
+    return [np.ascontiguousarray(view[top : top + HEIGHT, left : left + WIDTH]) for view in motorcycle()]
+
+
+def network_seconds(pairs: list[list[np.ndarray]]) -> float:
+    """Core-seconds for each pair, through the bare API, once it is warm."""
+    with StereoUpscaler() as upscale:
+        if len(pairs) > 1:
+            upscale(*pairs[0])
+        start = time.process_time()
+        for pair in pairs:
+            upscale(*pair)
+        return (time.process_time() - start) / len(pairs)
+
+
+def compare(what: str, network: float, start_up: float, *arguments: object) -> None:
+    run = twinsr("stereo", *arguments)
+    total = run.core_seconds - start_up
+    figures = f"{total:.1f} core-s against {network:.1f}: {total / network - 1:+.0%}"
+    report(what, f"{figures}; {run.seconds:.1f} s in all, {run.peak_mb:.0f} MB")
+
+
+def folder_case(folder: Path, start_up: float) -> None:
+    for number in range(200):
+        views = zip("LR", panned(number), strict=True)
+        write_pictures({folder / f"in/{number}_{side}.png": Picture(view) for side, view in views})
+    network = 200 * network_seconds([panned(number) for number in range(0, 200, 4)])
+    compare(f"200 PNG pairs of {WIDTH}x{HEIGHT}, to PNG", network, start_up, folder / "in", "-o", folder / "out")
+
+
+def video_case(folder: Path, start_up: float) -> None:
+    with video_writer(folder / "a.mp4", Style(Fraction(30), Fraction(1, 30)), Saving(), "side-by-side") as writer:
+        for number in range(300):
+            writer.write(Frame(np.hstack(panned(number)), Fraction(number, 30)))
+    network = 300 * network_seconds([panned(number) for number in range(0, 300, 6)])
+    for codec in ("h264", "hevc"):
+        arguments = (folder / "a.mp4", "-o", folder / "b.mp4", "--codec", codec)
+        compare(f"300 side-by-side frames of {WIDTH}x{HEIGHT}, to {codec}", network, start_up, *arguments)
+
+
+def mpo_case(folder: Path, start_up: float) -> None:
+    pair = [np.ascontiguousarray(np.tile(view, (6, 6, 1))[:3000, :4000]) for view in motorcycle()]
+    write_views(folder / "a.mpo", list(map(Picture, pair)))
+    network = network_seconds([pair])
+    compare("An MPO of two 4000x3000 views, to MPO", network, start_up, folder / "a.mpo", "-o", folder / "b.mpo")
+    compare("The same, to two PNGs", network, start_up, folder / "a.mpo", "-o", folder / "out")
+
+
+def layouts(pairs: tuple[Path, ...], photos: Path | None) -> None:
+    for folder in pairs:
+        scenes = find_scenes(folder, 2)
+        found = np.zeros(3, int)
+        for scene in scenes:
+            views = read_pair(scene.high)
+            halved = [cv2.resize(view, None, fx=0.5, fy=1, interpolation=cv2.INTER_AREA) for view in views]
+            seen = [seen_layout(frame) for frame in (np.hstack([*views]), np.hstack(halved), np.vstack([*views]))]
+            found += np.equal(seen, np.array(["side-by-side", "side-by-side", "top-bottom"], object))
+        report(f"{folder.name}: found side by side, at half width, top and bottom", f"{found} of {len(scenes)}")
+    if photos:
+        mistaken = [bool(seen_layout(read_rgb(path))) for path in pictures_in(photos)]
+        report("Single photographs taken for a pair", f"{sum(mistaken)} of {len(mistaken)}")
+
+
+def main(
+    only: tuple[Case, ...] = ("folder", "video", "mpo"), pairs: tuple[Path, ...] = (), photos: Path | None = None
+) -> None:
+    """Times are less the command's start-up, which is given once."""
+    heading("Reading and writing")
+    cases: dict[Case, Callable[[Path, float], None]] = {"folder": folder_case, "video": video_case, "mpo": mpo_case}
+    with tempfile.TemporaryDirectory() as name:
+        tiny = [Path(name, f"{side}.png") for side in "LR"]
+        write_pictures({path: Picture(view[:16, :16]) for path, view in zip(tiny, motorcycle(), strict=True)})
+        start_up = twinsr("stereo", *tiny, "-o", Path(name, "out")).core_seconds
+        report("Start-up: a 16x16 pair", f"{start_up:.1f} core-s")
+        for case in only:
+            cases[case](Path(name, case), start_up)
+    layouts(pairs, photos)
+
+
+if __name__ == "__main__":
+    tyro.cli(main)
