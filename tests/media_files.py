@@ -57,7 +57,7 @@ def make_video(path, frames, prepare=None, options=None, codec="libx264", sound=
     """At 25 frames a second. `prepare` gets the video stream."""
     with av.open(str(path), "w") as container:
         quiet = {"x265-params": "log-level=none"} if codec == "libx265" else {}
-        video = container.add_stream(codec, 25, {"crf": "8", **quiet, **(options or {})})
+        video = container.add_stream(codec, 25, {} if codec == "mjpeg" else {"crf": "8", **quiet, **(options or {})})
         coder = video.codec_context
         coder.height, coder.width = frames[0].shape[:2]
         coder.pix_fmt = "yuvj420p" if codec == "mjpeg" else "yuv420p"

@@ -84,3 +84,10 @@ def test_the_scale_chooses_the_model(arguments, model, views, tmp_path, capsys):
         pytest.skip(f"{model} is not shipped")
     twinsr("stereo", *views, "-o", tmp_path / "out", *arguments)
     np.testing.assert_array_equal(read_rgb(tmp_path / "out" / views[0].name), StereoUpscaler(model)(*PAIR)[0])
+
+
+def test_a_region_is_upscaled_alone(views, tmp_path):
+    twinsr("stereo", *views, "-o", tmp_path / "out", "--region", 12, 4, 16, 10, "--disparity", 2)
+    written = [read_rgb(tmp_path / "out" / view.name) for view in views]
+    assert written[0].shape == (20, 32, 3)
+    np.testing.assert_array_equal(written, StereoUpscaler(region=(12, 4, 16, 10), disparity=2)(*PAIR))

@@ -1,4 +1,5 @@
 from fractions import Fraction
+from unittest.mock import Mock
 
 import av
 import numpy as np
@@ -8,8 +9,10 @@ from media_files import error, exiftool, ffmpeg, ffprobe, frames_of, make_video,
 
 from twinsr.media.saving import Saving
 from twinsr.media.stereo_video import stereo_frames
-from twinsr.media.video_reading import Frame, Track
+from twinsr.media.video_reading import Frame, Style, Track
 from twinsr.media.video_writing import is_marked_video, video_writer
+from twinsr.media.yuv import BT709, ColourTags
+from twinsr.runtime import StereoUpscaler
 
 LEFT, RIGHT = PAIR = textured_pair()
 BOTH = np.hstack(PAIR)
@@ -164,3 +167,27 @@ def test_a_cut_video_is_written_as_far_as_it_goes_and_never_over_anothers(tmp_pa
     with pytest.raises(SystemExit, match="1"):
         twinsr("stereo", source, "-o", tmp_path / "b.mkv", "--overwrite")
     assert "cut short" in capsys.readouterr().err and 4 <= len(frames_of(tmp_path / "b.mkv")) <= 6
+
+
+def test_colours_outside_rgb_are_not_clipped(tmp_path):
+    green = np.full((32, 64, 3), (173, 42, 26), np.uint8)
+    style = Style(Fraction(25), Fraction(1, 25), rgb=False, sampling="444", colours=ColourTags(BT709))
+    with video_writer(tmp_path / "a.mp4", style, Saving(quality=100), "side-by-side") as writer:
+        writer.write(Frame(green, Fraction(0)))
+    twinsr("stereo", tmp_path / "a.mp4", "-o", tmp_path / "b.mp4")
+    np.testing.assert_allclose(frames_of(tmp_path / "b.mp4", "yuv444p")[0][1][:, 16, 16], green[0, 0], atol=1)
+    assert ffprobe(tmp_path / "b.mp4")["streams"][0]["color_space"] == "bt709"
+
+
+def test_each_video_has_a_sequence_of_its_own(tmp_path, monkeypatch):
+    sequences, make = [], StereoUpscaler.sequence
+
+    def watched(upscale):
+        sequences.append(Mock(wraps=make(upscale)))
+        return sequences[-1]
+
+    monkeypatch.setattr(StereoUpscaler, "sequence", watched)
+    make_video(tmp_path / "a.mp4", [BOTH] * 2), make_video(tmp_path / "b.mp4", [BOTH] * 3)
+    twinsr("stereo", tmp_path, "-o", tmp_path / "out")
+    twinsr("stereo", "--camera", tmp_path / "a.mp4", "-o", tmp_path / "out")
+    assert [sequence.call_count for sequence in sequences] == [2, 3, 2]

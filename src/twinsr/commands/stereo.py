@@ -43,6 +43,7 @@ def stereo(
     layout: Layout | None = None,
     output_layout: Packing | None = None,
     region: Annotated[tuple[int, int, int, int] | None, tyro.conf.arg(metavar="X Y WIDTH HEIGHT")] = None,
+    disparity: int = 0,
     rig: RigOptions = NO_RIG,
     bits: int | None = None,
     camera: tuple[str, ...] = (),
@@ -61,7 +62,8 @@ def stereo(
         scale: Chooses the model, without --model. The default is 2.
         layout: How one frame holds both views, where neither its tags nor its content tell.
         output_layout: How one output frame holds both views. By default as the input, or else side by side.
-        region: Upscale only this part of the left view, and what matches it in the right.
+        region: Upscale only this part of the left view, and the same part of the right.
+        disparity: With --region, take the right view's part this many pixels further left, where near things lie.
         bits: How many bits of 16-bit pictures are in use, such as 10 or 12.
         camera: Instead of files: one or two of OpenCV's sources (an index, a device or a GStreamer pipeline).
         frames: Stop the camera after this many frames, instead of at Ctrl-C or SIGTERM.
@@ -81,7 +83,7 @@ def stereo(
     with ExitStack() as stack:
         stack.enter_context(file_errors())
         stack.enter_context(on_signals(unwind, signal.SIGTERM))
-        frame_options = {"rig": rig.calibration(), "bits": bits, **({"region": region} if region else {})}
+        frame_options = {"rig": rig.calibration(), "bits": bits, "region": region, "disparity": disparity}
         cameras_file = _cameras_file(out, rig.rig, saving) if rig.rig else None
         models = _Models(stack, options, scale, frame_options, cameras_file)
         if camera:
@@ -170,8 +172,8 @@ def _upscale_files(
         from twinsr.media.stereo_video import StereoVideo  # FFmpeg is slow to load
         from twinsr.media.video import upscale_stereo_video
 
-        source = StereoVideo(task.sources, layout, rgb=True)
-        if models.frame_options["rig"] or "region" in models.frame_options:  # the frames then show no whole sphere
+        source = StereoVideo(task.sources, layout, rgb=packing == "anaglyph")
+        if models.frame_options["rig"] or models.frame_options["region"]:  # the frames then show no whole sphere
             source.styles = [style._replace(sphere=None) for style in source.styles]
         chosen = packing or (layout and source.layout)
         upscale_stereo_video(source, task.targets, models.enlarger(True, source.colour), chosen, saving)

@@ -9,10 +9,10 @@ import numpy as np
 import pillow_heif
 from PIL.ExifTags import Base
 
-from twinsr.description import Size, size_of
+from twinsr.description import Size, check_size, size_of
 from twinsr.images.boxes import Box, append_inside, box, boxes_in, find_box, full_box
 from twinsr.images.metadata import EXIF_PREFIX, parsed
-from twinsr.images.picture import ColourCodes, Header, Picture, check_size, chroma_sampling, with_straight_alpha
+from twinsr.images.picture import ColourCodes, Header, Picture, chroma_sampling, with_straight_alpha
 
 KEEPS_COLOUR_CODES, KEEP_ALPHA = True, (".heic", ".heif", ".hif")
 

@@ -7,9 +7,7 @@ import cv2
 import numpy as np
 
 from twinsr.description import Size
-from twinsr.errors import TwinsrError
 
-MAX_PIXELS = 64_000_000
 MARK = "twinsr"
 """Names the software in the metadata of every picture and video that is written here."""
 
@@ -56,11 +54,6 @@ class Header(NamedTuple):
     size: Size
     """Upright."""
     software: str | None
-
-
-def check_size(size: Size, what: object) -> None:
-    if not 0 < size.width * size.height <= MAX_PIXELS:
-        raise TwinsrError(f"{what} is {size}, and a view must have 1 to {MAX_PIXELS:,} pixels: crop or reduce it")
 
 
 def chroma_sampling(quality: int | None) -> str:

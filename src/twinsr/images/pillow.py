@@ -11,23 +11,12 @@ import numpy as np
 from PIL import Image
 from PIL.ExifTags import Base
 
-from twinsr.description import Size
+from twinsr.description import MAX_PIXELS, Size, check_size
 from twinsr.errors import TwinsrError
 from twinsr.images import jpeg
 from twinsr.images.formats import first_bytes
 from twinsr.images.metadata import EXIF_PREFIX, parsed
-from twinsr.images.picture import (
-    MARK,
-    MAX_PIXELS,
-    ColourCodes,
-    Header,
-    Picture,
-    check_size,
-    chroma_sampling,
-    eight_bit,
-    upright,
-    upright_size,
-)
+from twinsr.images.picture import MARK, ColourCodes, Header, Picture, chroma_sampling, eight_bit, upright, upright_size
 
 KEEPS_COLOUR_CODES, KEEP_ALPHA = False, (".webp", ".avif")
 

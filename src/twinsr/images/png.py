@@ -11,9 +11,9 @@ import imagecodecs
 import numpy as np
 from PIL.ExifTags import Base
 
-from twinsr.description import Size
+from twinsr.description import Size, check_size
 from twinsr.images.metadata import parsed
-from twinsr.images.picture import ColourCodes, Header, Picture, check_size, upright, upright_size
+from twinsr.images.picture import ColourCodes, Header, Picture, upright, upright_size
 
 KEEPS_COLOUR_CODES, KEEP_ALPHA = True, (".png", ".pns")
 

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import numpy as np
 
-from twinsr.description import Size
+from twinsr.description import Size, check_size
 from twinsr.images.formats import first_bytes
-from twinsr.images.picture import MARK, Header, Picture, check_size, colour_of
+from twinsr.images.picture import MARK, Header, Picture, colour_of
 
 KEEPS_COLOUR_CODES, KEEP_ALPHA = False, ()
 

@@ -13,11 +13,12 @@ from PIL import Image
 from PIL.ExifTags import Base
 from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC
 
+from twinsr.description import check_size
 from twinsr.errors import TwinsrError
 from twinsr.images import pillow
 from twinsr.images.directories import Directories
 from twinsr.images.metadata import EXIF_PREFIX, descriptive, parsed
-from twinsr.images.picture import MARK, Header, Picture, check_size, upright, upright_size, with_straight_alpha
+from twinsr.images.picture import MARK, Header, Picture, upright, upright_size, with_straight_alpha
 
 KEEPS_COLOUR_CODES, KEEP_ALPHA = False, (".tif", ".tiff")
 

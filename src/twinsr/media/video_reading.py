@@ -11,9 +11,9 @@ import cv2
 import numpy as np
 from av.video.reformatter import VideoReformatter
 
-from twinsr.description import Size
+from twinsr.description import Size, check_size
 from twinsr.errors import TwinsrError
-from twinsr.images.picture import check_size, upright, upright_size
+from twinsr.images.picture import upright, upright_size
 from twinsr.media.side_data import SideData, Sphere, filter_graph
 from twinsr.media.yuv import BT601, BT709, FULL_RANGE, LIMITED_RANGE, UNSPECIFIED, ColourTags, rgb_of
 
