@@ -78,7 +78,7 @@ def timed(recipe: Recipe) -> tuple[float, float, float]:
             return measured
 
         began = time.perf_counter()
-        for batch in batches(cropper, recipe, ranks, 0, measure):
+        for batch in islice(batches(cropper, recipe, ranks, 0, measure), recipe.optimisation.steps):
             start = time.perf_counter()
             learner.update(batch)
             stepping += time.perf_counter() - start

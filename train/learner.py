@@ -5,6 +5,7 @@ import logging
 from collections import defaultdict
 from collections.abc import Callable
 from contextlib import ExitStack
+from dataclasses import replace
 from functools import partial
 from typing import Any, TypeVar
 
@@ -22,6 +23,7 @@ from twinsr.models.network import Network
 from twinsr.models.scglanet import Scglanet
 from twinsr.models.weights import build_network, load_weights
 from twinsr.runtime.catalogue import weights_path
+from twinsr.train.budget import UNFITTED_STEPS
 from twinsr.train.cuda_graph import Replayed
 from twinsr.train.discriminator import SIDE_MULTIPLE, Discriminator
 from twinsr.train.lpips import SMALLEST_SIDE
@@ -41,6 +43,8 @@ _DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 class Learner:
     def __init__(self, recipe: Recipe, ranks: Ranks) -> None:
         self.recipe, self.ranks, self.step = recipe, ranks, 0
+        self.steps = UNFITTED_STEPS if recipe.execution.budget_minutes else recipe.optimisation.steps
+        """The length of the schedule."""
         settings, execution, device = recipe.optimisation, recipe.execution, ranks.device
         torch.manual_seed(settings.seed)
         network, self.origin = _first_network(recipe)
@@ -94,7 +98,7 @@ class Learner:
     def update(self, batch: list[Tensor]) -> dict[str, Tensor]:
         """One step on this rank's share of a batch, as `batches` gives it. Nothing in it waits for the device."""
         settings = self.recipe.optimisation
-        self._rate.fill_(learning_rate(settings, self.step))
+        self._rate.fill_(learning_rate(replace(settings, steps=self.steps), self.step))
         self.step += 1
         # Early on, the random start must fade fast.
         self._average_weight.fill_(1 - min(settings.ema, self.step / (self.step + 9)))
@@ -172,10 +176,14 @@ class Learner:
             optimiser.param_groups[0].update(lr=self._rate, capturable=self.ranks.device.type == "cuda")
 
     def state_dict(self) -> dict[str, Any]:
-        return {"step": self.step, **{name: part.state_dict() for name, part in self._stateful().items()}}
+        parts = {name: part.state_dict() for name, part in self._stateful().items()}
+        return {"step": self.step, "steps": self.steps, **parts}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        self.step = state["step"]
+        self.step, saved_steps = state["step"], state.get("steps", self.recipe.optimisation.steps)
+        if saved_steps != UNFITTED_STEPS:  # a schedule, once set, is kept
+            self.steps = saved_steps
+        self.steps = max(self.steps, self.step)
         for name, part in self._stateful().items():
             if state[name]:  # a scaler that was not in use saved nothing
                 part.load_state_dict(state[name])

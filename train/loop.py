@@ -18,6 +18,7 @@ from twinsr.errors import TwinsrError, require
 from twinsr.host import processor_name
 from twinsr.models.weights import save_weights
 from twinsr.progress import progress_hidden
+from twinsr.train.budget import UNFITTED_STEPS, Budget
 from twinsr.train.data import scenes
 from twinsr.train.data.batches import batches
 from twinsr.train.data.crops import Cropper
@@ -47,6 +48,7 @@ class Progress:
     best_psnr: float = -math.inf
     start_psnr: float | None = None
     """That of --init, before the first step."""
+    finished: bool = False
 
 
 def train(recipe: Recipe, name: str) -> Progress:
@@ -74,12 +76,13 @@ def train(recipe: Recipe, name: str) -> Progress:
             )
             size, place = f"{learner.network.parameter_count():,}", f"{ranks.count} x {ranks.device.type}"
             log.info("%s: %s parameters, %s on %s, %s", name, size, learner.precision, place, sources.summary())
-            log.info("from step %d of %d", learner.step, settings.steps)
+            log.info("from step %d of %s", learner.step, "?" if learner.steps == UNFITTED_STEPS else learner.steps)
         run.take_steps()
-        if learner.step == settings.steps:
+        run.progress.finished = learner.step == learner.steps
+        if run.progress.finished:
             folder.clear_cache()
         if ranks.leads:
-            ending = "finished" if learner.step == settings.steps else "stopped; the same command resumes it"
+            ending = "finished" if run.progress.finished else "stopped; the same command resumes it"
             log.info("%s at step %d: %s", folder.weights, learner.step, ending)
             if run.progress.start_psnr == run.progress.best_psnr:
                 log.info("%s holds the starting weights, as nothing has beaten them", folder.best_weights)
@@ -94,23 +97,28 @@ class _Run:
         self.curves: Any = None
 
     def take_steps(self) -> None:
-        learner, ranks, execution, settings = self.learner, self.ranks, self.recipe.execution, self.recipe.optimisation
-        if learner.step == settings.steps:
+        learner, ranks, execution = self.learner, self.ranks, self.recipe.execution
+        if learner.step == learner.steps:
             return
         cropper = Cropper(self.sources, Store(self.sources, self.folder.cache), learner.network.views)
         if learner.step == 0 and self.recipe.init and self.recipe.network is None:
             self._score_start()
         started, earlier_seconds = time.monotonic(), self.progress.seconds
+        budget = Budget(execution.budget_minutes or math.inf, learner.step)
         hidden = progress_hidden() if ranks.leads else True
-        with _stop_requests() as stop, tqdm(initial=learner.step, total=settings.steps, disable=hidden) as bar:
-            loss_log = LossLog(ranks, self.curves, bar, min(MOST_SKIPPED_STEPS, settings.steps))
+        with _stop_requests() as stop, tqdm(initial=learner.step, total=learner.steps, disable=hidden) as bar:
+            loss_log = LossLog(ranks, self.curves, bar, min(MOST_SKIPPED_STEPS, learner.steps))
             for batch in batches(cropper, self.recipe, ranks, learner.step, learner.measure):
                 losses = learner.update(batch)
                 bar.update()
                 elapsed = time.monotonic() - started
                 self.progress.step, self.progress.seconds = learner.step, earlier_seconds + elapsed
+                if learner.steps == UNFITTED_STEPS:
+                    fitted = budget.steps(learner.step, self.progress.seconds)
+                    if ranks.any(ranks.leads and fitted is not None):
+                        learner.steps = bar.total = ranks.from_leader(fitted or 0)
                 stopping = ranks.any(stop.is_set() or elapsed > 60 * (execution.minutes or math.inf))
-                last = learner.step == settings.steps
+                last = learner.step == learner.steps
                 validates = last or (learner.step % execution.validate_every == 0 and not stopping)
                 saves = last or stopping or learner.step % execution.save_every == 0
                 if validates or saves or learner.step % _CURVE_EVERY == 0:
@@ -122,7 +130,7 @@ class _Run:
                     self._validate()
                 if ranks.leads and (last or stopping or (saves and not loss_log.skipped)):
                     self._save()
-                if stopping:
+                if last or stopping:
                     break
 
     def _score_start(self) -> None:
@@ -158,7 +166,7 @@ class _Run:
         hardware = torch.cuda.get_device_name(device) if device.type == "cuda" else processor_name()
         threads = f", {torch.get_num_threads()} threads each" * (device.type == "cpu")
         provenance: dict[str, Any] = {
-            "recipe": self.recipe.identity(),
+            "recipe": {**self.recipe.identity(), "steps": self.learner.steps},
             "data": self.sources.fingerprint(),
             "credit": " ".join(filter(None, (data.credit, scenes.CREDIT * bool(data.generated)))),
             "compute": f"{self.progress.seconds / 60:.0f} minutes on {self.ranks.count} x {hardware}{threads}",

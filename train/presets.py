@@ -59,10 +59,10 @@ def scglanet_lite_x4() -> Recipe:
 
 
 def edge_x4() -> Recipe:
-    """The shipped x4 model for devices."""
+    """The shipped x4 model for clean frames."""
     return Recipe(
-        EdgeConfig(),
-        data=replace(_SHIPPED_DATA, patch="64x28", generated=0.35, generated_scenes=1200),
+        EdgeConfig(high_pass=True),
+        data=replace(_SHIPPED_DATA, patch="64x28", generated=0.15, reuse=4),
         losses=_PSNR_LOSS,
         optimisation=replace(_MUON, steps=34_000, learning_rate=2.5e-3),
         execution=Execution(validate_every=3000, save_every=500),
@@ -70,13 +70,14 @@ def edge_x4() -> Recipe:
 
 
 def edge_x2() -> Recipe:
-    """The shipped x2 model for clean frames."""
+    """The shipped x2 model for clean frames, from camera-x2."""
     base = edge_x4()
     return replace(
         base,
-        network=EdgeConfig(scale=2, width=40, stages=2, stride=2),
-        data=replace(base.data, patch="112x48"),
-        optimisation=replace(base.optimisation, steps=18_000),
+        network=EdgeConfig(scale=2, width=40, stages=2, stride=2, high_pass=True),
+        init="camera-x2",
+        data=replace(base.data, patch="96x48"),
+        optimisation=replace(base.optimisation, steps=12_000, learning_rate=2e-3),
     )
 
 
@@ -89,6 +90,36 @@ def camera_x2() -> Recipe:
         optimisation=replace(_MUON, steps=60_000, learning_rate=2.5e-3),
         execution=Execution(validate_every=2500, save_every=500),
     )
+
+
+def camera_x4() -> Recipe:
+    """The same at x4, from camera-x2."""
+    base = camera_x2()
+    return replace(
+        base,
+        network=replace(base.network, scale=4),
+        init="camera-x2",
+        data=replace(base.data, patch="64x48", reuse=8),
+        optimisation=replace(base.optimisation, steps=26_000, learning_rate=2e-3),
+    )
+
+
+def video_x2() -> Recipe:
+    """camera-x2 with a memory of earlier frames, trained on made sequences."""
+    base = camera_x2()
+    return replace(
+        base,
+        network=replace(base.network, memory=True),
+        init="camera-x2",
+        data=replace(base.data, patch="64x40", frames=7, reuse=6),
+        optimisation=replace(base.optimisation, steps=10_000, batch=2, learning_rate=1e-3),
+        execution=Execution(validate_every=1000, save_every=250),
+    )
+
+
+def edge_x4_large() -> Recipe:
+    """A wider, deeper edge-x4, for a GPU to train. It does not ship."""
+    return replace(edge_x4(), network=EdgeConfig(width=48, blocks=3, high_pass=True))
 
 
 def lens_x2() -> Recipe:
@@ -170,8 +201,25 @@ def distil() -> Recipe:
 
 
 _FOR_USERS = (quick, finetune, distil, track1, track1_mse, track2, track3, rcan)
-_SHIPPED = (scglanet_lite_x4, edge_x4, edge_x2, camera_x2, lens_x2, lens_x4)
-PRESETS: dict[str, Callable[[], Recipe]] = {
-    preset.__name__.replace("_", "-"): preset for preset in (*_FOR_USERS, *_SHIPPED)
+# In the order of training: the most used first, and each after the one that it starts from.
+_BUDGET_SHARES = {
+    camera_x2: 6,
+    camera_x4: 4,
+    video_x2: 5,
+    lens_x2: 1,
+    lens_x4: 1,
+    edge_x4: 4,
+    edge_x2: 1,
+    scglanet_lite_x4: 2,
+    edge_x4_large: 8,
 }
-SHIPPED_NAMES = tuple(name for name, preset in PRESETS.items() if preset in _SHIPPED)
+
+
+def _name(preset: Callable[[], Recipe]) -> str:
+    return preset.__name__.replace("_", "-")
+
+
+PRESETS = {_name(preset): preset for preset in (*_FOR_USERS, *_BUDGET_SHARES)}
+BUDGET_SHARES = {_name(preset): share for preset, share in _BUDGET_SHARES.items()}
+"""How `shipped` shares a time among the models that it can make."""
+SHIPPED_NAMES = tuple(name for name in BUDGET_SHARES if name != "edge-x4-large")

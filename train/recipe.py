@@ -7,6 +7,8 @@ from typing import Any, Generic, Literal, TypeVar
 
 from twinsr.description import Size
 from twinsr.errors import TwinsrError
+from twinsr.runtime.layouts import Layout
+from twinsr.runtime.rigs.options import NO_RIG, RigOptions
 
 Config = TypeVar("Config")
 Degradation = Literal["bicubic", "given", "track3", "camera", "lens"]
@@ -16,8 +18,12 @@ Degradation = Literal["bicubic", "given", "track3", "camera", "lens"]
 class Data:
     data: Path | None = None
     """A folder of full-size stereo pairs, or a stereo video."""
-    rig: tuple[Path, ...] = ()
-    """The calibration of the camera that took --data, if its views are not rectified."""
+    right: Path | None = None
+    """The right view's video, where --data is the left view's."""
+    layout: Layout | None = None
+    """How a video's frame holds both views, where that cannot be told from it."""
+    camera: RigOptions = NO_RIG
+    """The calibration of the camera that took the pairs, if they are not rectified."""
     photos: Path | None = None
     """A folder of single photographs, which are made into pairs."""
     photo_share: float = 0.6
@@ -42,6 +48,10 @@ class Data:
     """How many steps use each sample. A small network's step costs little more than making its samples."""
     credit: str = ""
     """Whose data this is and its terms; recorded with the weights."""
+
+    @property
+    def is_video(self) -> bool:
+        return bool(self.data and self.data.is_file())
 
     @property
     def is_broad(self) -> bool:
@@ -108,6 +118,8 @@ class Execution:
     save_every: int = 2500
     minutes: float | None = None
     """Save and stop after this long."""
+    budget_minutes: float | None = None
+    """In place of --steps: as many as fit in this time, with the schedule fitted to them."""
 
 
 @dataclass(frozen=True)
@@ -126,7 +138,7 @@ class Recipe(Generic[Config]):
         settings = {key: value for part in parts if part for key, value in asdict(part).items()}
         for key, model in (("init", self.init), ("teacher", self.losses.teacher)):
             settings[key] = model and Path(model).name
-        for key in ("data", "rig", "photos", "validation", "vgg", "credit"):
+        for key in ("data", "right", "camera", "photos", "validation", "vgg", "credit"):
             del settings[key]
         return json.loads(json.dumps(settings))
 
@@ -139,7 +151,9 @@ class Recipe(Generic[Config]):
             "this preset trains on your pictures: give --data FOLDER": (
                 not (data.data or data.photos) and data.generated < 1
             ),
-            "--rig rectifies the pairs of --data: give that too": data.rig and not data.data,
+            "--rig rectifies the pairs of --data: give that too": data.camera.rig and not data.data,
+            "--right and --layout describe a video: give it with --data": (data.right or data.layout)
+            and not data.is_video,
             "this preset continues from a trained model: give --init MODEL": not (self.network or self.init),
             "distillation needs both --teacher MODEL and a --distillation weight": (
                 bool(losses.teacher) != bool(losses.distillation)
@@ -163,10 +177,11 @@ class Recipe(Generic[Config]):
                 not optimisation.learning_rate > 0 or optimisation.seed < 0
             ),
             "--photo-share must be from 0 to 1": not 0 <= data.photo_share <= 1,
+            "--budget-minutes must be positive": not (execution.budget_minutes is None or execution.budget_minutes > 0),
             "--workers cannot be negative": (execution.workers or 0) < 0,
             "generated scenes have no given inputs: use --generated 0": data.degradation == "given" and data.generated,
-            "given inputs cannot be made for --photos, --rig or --frames: use another --degradation": (
-                data.degradation == "given" and (data.photos or data.rig or data.frames > 1)
+            "given inputs cannot be made for a video, --photos, --rig or --frames: use another --degradation": (
+                data.degradation == "given" and (data.photos or data.camera.rig or data.is_video or data.frames > 1)
             ),
             "--patch must be at least 4x4": min(patch) < 4,
         }

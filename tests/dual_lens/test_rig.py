@@ -11,7 +11,7 @@ from twinsr.images import read_rgb
 from twinsr.metrics import luma_scores, psnr
 from twinsr.optics import quantised
 from twinsr.runtime import DualLensUpscaler, StereoUpscaler, TwinsrError
-from twinsr.runtime.backends.engine_file import read_engine
+from twinsr.runtime.backends.tensorrt.engine_file import read_engine
 from twinsr.runtime.dual_lens import fast
 from twinsr.runtime.dual_lens.options import PaperOptions
 

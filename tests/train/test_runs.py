@@ -10,16 +10,24 @@ import subprocess
 import sys
 import time
 from dataclasses import replace
+from types import SimpleNamespace
 
+import cv2
+import numpy as np
 import pytest
 import torch
-from helpers import LITE, ROOT, real_pair, refusal, save, shared, twinsr
+from helpers import LITE, ROOT, real_pair, refusal, save, shared, twinsr, write_video
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 from torch.utils._python_dispatch import TorchDispatchMode
 
+from twinsr.description import Size
+from twinsr.metrics import psnr
+from twinsr.models.lens import LensConfig
 from twinsr.models.weights import load_weights
 from twinsr.runtime.catalogue import weights_path
-from twinsr.train import loop, objective, presets
+from twinsr.runtime.rigs.options import RigOptions
+from twinsr.runtime.rigs.stereo_rig import StereoRig
+from twinsr.train import loop, objective, presets, shipping
 from twinsr.train.data.batches import batches
 from twinsr.train.data.crops import Cropper
 from twinsr.train.data.sources import Sources
@@ -297,6 +305,49 @@ def test_one_command_retrains_and_packages_in_pieces(pairs_folder, tmp_path, mon
     assert not (tmp_path / "shipped").exists()
     twinsr(*command)
     assert sorted(path.name for path in (tmp_path / "shipped").iterdir()) == ["lens-x2.onnx", "lens-x2.safetensors"]
+
+
+def test_a_time_budget_is_shared_and_each_schedule_ends_within_its_share(pairs_folder, tmp_path, monkeypatch):
+    clock, rates, update = [0.0], [], Learner.update
+
+    def update_in_a_second(learner, batch):
+        clock[0] += 1
+        losses = update(learner, batch)
+        rates.append(float(learner.optimisers[0].param_groups[0]["lr"]))
+        return losses
+
+    monkeypatch.setattr(Learner, "update", update_in_a_second)
+    for module in (loop, shipping):
+        monkeypatch.setattr(module, "time", SimpleNamespace(monotonic=lambda: clock[0]))
+    monkeypatch.setattr(shipping, "package", lambda *_: None)
+    settings = replace(presets.lens_x2().optimisation, warm_up=0, batch=1)
+    small = replace(
+        presets.lens_x2(), network=LensConfig(width=4, blocks=1), data=Data(patch="8x8"), optimisation=settings
+    )
+    for name in ("lens-x2", "edge-x4"):
+        monkeypatch.setitem(presets.PRESETS, name, lambda: small)
+    command = ("train", "shipped", "--data", pairs_folder, "--models", "lens-x2", "edge-x4", "--out", tmp_path)
+    twinsr(*command, "--budget-minutes", 2.5, "--minutes", 1.5)
+    twinsr(*command, "--budget-minutes", 2.5)
+    assert [RunFolder(tmp_path / name).load()["learner"]["step"] for name in ("lens-x2", "edge-x4")] == [30, 120]
+    assert max(rates[29], rates[-1]) < 0.05 * rates[0] == pytest.approx(0.05 * rates[40])
+
+
+def test_fine_tuning_takes_a_stereo_video_and_a_calibration(tmp_path):
+    left, right = real_pair(200, 120)
+    frames = [np.hstack([np.roll(view, 3 * time, 0) for view in (left, right)]) for time in range(12)]
+    video = write_video(tmp_path / "stereo.mp4", frames)
+    lens = np.array([[200.0, 0, 99.5], [0, 200, 59.5], [0, 0, 1]]), np.zeros(5)
+    roll = cv2.Rodrigues(np.radians([0, 0, 4.0]))[0]
+    rig = StereoRig.from_pose([lens, lens], roll, np.array([-0.1, 0, 0]), Size(200, 120))
+    rig.save(tmp_path / "rig.json")
+    sources = Sources(Data(video, camera=RigOptions((tmp_path / "rig.json",)), patch="16x8"), 4, 0)
+    assert (len(sources.scenes), [scene.name for scene in sources.held_out]) == (11, ["frame0000011"])
+    trained, expected = sources.for_training()[0].read()[1], rig.rectify([left, right])[1]
+    assert psnr(trained, expected) > psnr(trained, right) + 8
+    options = ("--rig", tmp_path / "rig.json", "--patch", "16x8", "--steps", 1, "--out", tmp_path / "run")
+    twinsr("train", "finetune", "--data", video, *options)
+    assert "11 scenes" in load_weights(tmp_path / "run/model.safetensors")[1].provenance["data"]
 
 
 def test_the_papers_ablations_are_one_flag_each(pairs_folder, tmp_path):

@@ -140,10 +140,10 @@ def test_a_batch_does_not_depend_on_the_ranks_or_on_where_the_run_began(pairs_fo
     recipe, cut = Recipe(None, data=data, optimisation=Optimisation(steps=140, batch=3)), cropper(data, 2, tmp_path)
 
     def inputs(ranks, first):
-        return torch.stack([low for low, _ in islice(batches(cut, recipe, ranks, first, lambda _: []), 140)])
+        return torch.stack([low for low, _ in islice(batches(cut, recipe, ranks, first, lambda _: []), 140 - first)])
 
     whole = inputs(Ranks(CPU), 0)
-    assert len(whole) == 140 and torch.equal(inputs(Ranks(CPU, 0, 2), 126), whole[126:, ::2])
+    assert torch.equal(inputs(Ranks(CPU, 0, 2), 126), whole[126:, ::2])
     assert whole[:128, 1].unique(dim=0, return_counts=True)[1].median() == 2
 
 

@@ -4,6 +4,7 @@ Every position in the batch has its own stream of chunks. A chunk's samples are 
 then used `reuse` times each, in shuffled passes.
 """
 
+import itertools
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -28,7 +29,7 @@ _CROPS, _SAMPLES = 5, 6
 def batches(
     cropper: Cropper, recipe: Recipe, ranks: Ranks, first_step: int, measure: Callable[[Tensor], list[Tensor]]
 ) -> Iterator[list[Tensor]]:
-    """For each step: uint8 inputs, uint8 truths, and whatever `measure` finds in a chunk's inputs."""
+    """For each step, without end: uint8 inputs, uint8 truths, and whatever `measure` finds in a chunk's inputs."""
     data, settings, workers = recipe.data, recipe.optimisation, recipe.execution.workers
     positions = range(ranks.rank, settings.batch, ranks.count)
     count = min(max(_CHUNK // data.frames, 16), -(-settings.steps // data.reuse))
@@ -43,10 +44,10 @@ def batches(
             cuts = [partial(cropper, count, random) for random in randoms]
             return [threads.submit(cut).result for cut in cuts] if workers else list(cuts)
 
-        numbers = range(first_step // steps_each, -(-settings.steps // steps_each))
-        ordered = order_crops(numbers[0]) if numbers else []
+        first = first_step // steps_each
+        ordered = order_crops(first)
         pool: list[Tensor] = []
-        for number in numbers:
+        for number in itertools.count(first):
             picks = np.empty((steps_each, len(positions)), np.int64)
             for lane, (position, crops) in enumerate(zip(positions, ordered, strict=True)):
                 draws = Draws((settings.seed, _SAMPLES, number, position), ranks.device)
@@ -57,8 +58,7 @@ def batches(
                     whole[lane * count : (lane + 1) * count] = part
                 passes = [draws.host.permutation(count) for _ in range(data.reuse)]
                 picks[:, lane] = lane * count + np.concatenate(passes)
-            ordered = order_crops(number + 1) if number + 1 in numbers else []
-            start = number * steps_each
-            due = picks[max(first_step - start, 0) : settings.steps - start]
+            ordered = order_crops(number + 1)
+            due = picks[max(first_step - number * steps_each, 0) :]
             for chosen in to_device(torch.from_numpy(due), ranks.device):
                 yield [part.index_select(0, chosen) for part in pool]

@@ -27,16 +27,20 @@ def degrade(kind: Degradation, truth: Tensor, scale: int, draws: Draws) -> Tenso
 
 
 def degrade_scene(kind: Degradation, views: np.ndarray, scale: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
-    """(input, truth) of one (views, H, W, 3) uint8 scene. The truth changes where the cameras are made to differ."""
+    """(input, truth) of one (views, H, W, 3) uint8 scene, or of a sequence of them.
+
+    The truth changes where the cameras are made to differ.
+    """
     draws = Draws([seed], torch.device("cpu"))
-    truth = torch.tensor(views).movedim(-1, -3)[None, None].float().contiguous()
+    truth = torch.tensor(views).reshape(1, -1, *views.shape[-4:]).movedim(-1, -3).float().contiguous()
     if kind == "camera":
         mismatch_cameras(truth, scale, draws)
         truth = rounded(truth)
-    low, high = (
-        x[0, 0].movedim(-3, -1).byte().contiguous().numpy() for x in (degrade(kind, truth, scale, draws), truth)
-    )
-    return low, high
+
+    def pixels(levels: Tensor) -> np.ndarray:
+        return levels.movedim(-3, -1).byte().contiguous().view(*views.shape[:-3], *levels.shape[-2:], 3).numpy()
+
+    return pixels(degrade(kind, truth, scale, draws)), pixels(truth)
 
 
 def _bicubic(truth: Tensor, scale: int, draws: Draws) -> Tensor:

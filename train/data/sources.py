@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Callable
 from dataclasses import dataclass
 from fnmatch import fnmatch
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Literal
 
@@ -12,12 +12,14 @@ import numpy as np
 from numpy.random import default_rng
 
 from twinsr.datasets import Scene, find_scenes
-from twinsr.description import Size
+from twinsr.description import Size, size_of
 from twinsr.errors import TwinsrError
 from twinsr.images import read_rgb, read_size
 from twinsr.pairing import pictures_in
+from twinsr.resize import crop_to_multiple
 from twinsr.train.data.charts import generate_chart
 from twinsr.train.data.filters import REACH
+from twinsr.train.data.recordings import Frame, split_in_time, video_scenes
 from twinsr.train.data.scenes import generate_scene
 from twinsr.train.recipe import Data
 
@@ -45,6 +47,8 @@ class Sources:
         """In full-size pixels, with a border for filters to spoil."""
         self.scenes, self.held_out = _split(data, scale)
         self.photos = _photos_in(data.photos) if data.photos else []
+        calibration = data.camera.calibration()
+        self._rig_for = cache(calibration.rig_for) if calibration else None
         for scene in self.scenes:
             self._check(scene)
 
@@ -73,7 +77,7 @@ class Sources:
     def validation_truth(self, index: int) -> np.ndarray:
         """A held-out scene, or with none, a generated pair that no run trains on."""
         if self.held_out:
-            return self.held_out[index].read_truth(self.scale)
+            return self._read_truth(self.held_out[index])
         return self._generate((0, _VALIDATION, index))
 
     def summary(self) -> str:
@@ -86,22 +90,33 @@ class Sources:
         scenes = [(scene.name, scene.high[0].stat().st_size) for scene in self.scenes]
         photos = [(path.name, path.stat().st_size) for path in self.photos]
         text = f"{len(scenes)} scenes ({_digest(scenes)})"
+        if rig := [(path.name, path.stat().st_size) for path in self.data.camera.rig]:
+            text += f", rectified ({_digest(rig)})"
         return f"{text} and {len(photos)} photographs ({_digest(photos)})" if photos else text
 
     def _read_scene(self, scene: Scene) -> np.ndarray:
         if self.data.degradation != "given":
-            return scene.read_truth(self.scale)
+            return self._read_truth(scene)
         low, truth = scene.read(self.scale)
         return np.concatenate([truth, low.repeat(self.scale, 1).repeat(self.scale, 2)])
+
+    def _read_truth(self, scene: Scene) -> np.ndarray:
+        if not self._rig_for:
+            return scene.read_truth(self.scale)
+        views = scene.read_truth(1)
+        rectified = self._rig_for(size_of(views[0])).rectify(list(views))
+        return np.stack([crop_to_multiple(view, self.scale) for view in rectified])
 
     def _generate(self, seed: tuple[int, ...]) -> np.ndarray:
         size = Size(max(480, self.crop.width + 48), max(240, self.crop.height + 48))
         return generate_scene(size, default_rng(seed))
 
     def _check(self, scene: Scene) -> None:
-        size, other = map(read_size, scene.high)
+        size, other = map(size_of, scene.views) if isinstance(scene, Frame) else map(read_size, scene.high)
         if size != other:
             raise TwinsrError(f"{scene.high[0]} is {size} but {scene.high[1]} is {other}: views must be one size")
+        if self._rig_for:
+            self._rig_for(size)  # refuses a size that was not calibrated
         if any(side < wanted * self.scale for side, wanted in zip(size, self.patch, strict=True)):
             raise TwinsrError(
                 f"{scene.high[0]} is {size}, under {self.scale} times --patch {self.patch}: lower --patch"
@@ -114,9 +129,11 @@ class Sources:
 
 def _split(data: Data, scale: int) -> tuple[list[Scene], list[Scene]]:
     """(training scenes, validation scenes)."""
-    scenes = find_scenes(data.data, scale) if data.data else []
+    scenes = video_scenes(data) if data.is_video else find_scenes(data.data, scale) if data.data else []
     held = [scene for scene in scenes if any(fnmatch(scene.name, pattern) for pattern in data.hold_out)]
     if not held and not data.validation:
+        if data.is_video:
+            return split_in_time(scenes)
         held = scenes[1::20][:16]
     training = [scene for scene in scenes if scene not in held]
     if scenes and not training:

@@ -75,7 +75,8 @@ def evaluate_stereo(dataset: Path, upscale: StereoUpscaler | None, protocol: Pro
 def degraded(truth: np.ndarray, scale: int, degradation: Degradation, seed: int) -> tuple[np.ndarray, np.ndarray]:
     """(input, truth), the same on every call."""
     if degradation in ("given", "bicubic"):
-        return np.stack([reduce_bicubic(view, scale) for view in truth]), truth
+        low = np.stack([reduce_bicubic(view, scale) for view in truth.reshape(-1, *truth.shape[-3:])])
+        return low.reshape(*truth.shape[:-3], *low.shape[1:]), truth
     require("torch", "torch", f"--degradation {degradation}")
     from twinsr.train.data.degradations import degrade_scene
 

@@ -1,14 +1,16 @@
 """Scoring a network on held-out scenes during a run, with the scenes shared among the ranks."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from twinsr.description import Size, size_of
 from twinsr.metrics import psnr
 from twinsr.models.network import Network
+from twinsr.models.weights import build_network
 from twinsr.optics import quantised
 from twinsr.resize import enlarge_bicubic
 from twinsr.runtime.tiling import run_tiled, tile_for
@@ -17,6 +19,8 @@ from twinsr.train.evaluation.stereo import degraded
 from twinsr.train.ranks import Ranks
 
 _CROP = Size(320, 180)
+_PANS = ((1.3, 0.7), (0, 0), (-4.6, 2.3), (14.5, -5.2))
+"""Full-size pixels across and down in each frame."""
 
 
 class Validation(NamedTuple):
@@ -27,41 +31,64 @@ class Validation(NamedTuple):
 
 
 @torch.no_grad()
-def validate(network: Network, sources: Sources, ranks: Ranks) -> Validation:
-    was_training = network.training
-    network.eval()
+def validate(trained: Network, sources: Sources, ranks: Ranks) -> Validation:
+    # A plain copy, since a compiled network would compile anew for each scene's size.
+    network = build_network(trained.config).to(ranks.device).eval()
+    network.load_state_dict(trained.state_dict())
     description = network.describe("validation")
 
     def run(views: list[np.ndarray]) -> list[np.ndarray]:
-        with torch.compiler.set_stance("force_eager"):  # each scene's size would compile anew
-            output = network(torch.tensor(np.stack(views), device=ranks.device)[None] / 255)[0]
-        return list(quantised(255 * output.nan_to_num().cpu().numpy()))
+        return _pixels(network.enlarge(_tensors(views, ranks.device)))
 
     totals, sample = np.zeros(3), None
-    for low, truth in _scenes(sources, network.views, ranks):
-        outputs = run_tiled(run, list(low), tile_for(size_of(low[0]), description), description)
+    for lows, truths in _scenes(sources, network, ranks):
+        low, truth = lows[-1], truths[-1]
+        if network.state_shape:
+            outputs = _last_of_sequence(network, lows, ranks.device)
+        else:
+            outputs = run_tiled(run, list(low), tile_for(size_of(low[0]), description), description)
         for small, enlarged, true in zip(low, outputs, truth, strict=True):
             bicubic = enlarge_bicubic(small, sources.scale)
             totals += psnr(enlarged, true), psnr(bicubic, true), 1
             if sample is None:
                 sample = np.hstack([picture[:256, :256] for picture in (bicubic, enlarged, true)])
-    network.train(was_training)
     own, baseline, count = ranks.summed(torch.tensor(totals, device=ranks.device)).tolist()
     return Validation(own / count, baseline / count, sample)
 
 
-def _scenes(sources: Sources, views: int, ranks: Ranks) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """This rank's (input, truth), each cut to its middle, and degraded the same way in every run."""
-    scale, kind = sources.scale, sources.data.degradation
+def _last_of_sequence(network: Network, frames: np.ndarray, device: torch.device) -> list[np.ndarray]:
+    states = network.first_states(_tensors(frames[0], device))
+    for views in frames:
+        outputs, states = network.advance(_tensors(views, device), states)
+    return _pixels(outputs)
+
+
+def _tensors(views: Iterable[np.ndarray], device: torch.device) -> list[Tensor]:
+    return [torch.tensor(view, device=device)[None] / 255 for view in views]
+
+
+def _pixels(outputs: list[Tensor]) -> list[np.ndarray]:
+    return [quantised(255 * output[0].nan_to_num().cpu().numpy()) for output in outputs]
+
+
+def _scenes(sources: Sources, network: Network, ranks: Ranks) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """This rank's (input, truth), each (frames, views, H, W, 3): cut to the middle, and the same in every run.
+
+    Where a run has several frames, each scene pans at a speed of its own.
+    """
+    scale, kind, multiple = sources.scale, sources.data.degradation, network.size_multiple
     for index in range(ranks.rank, sources.validation_count, ranks.count):
         if kind == "given" and sources.held_out:
-            low, truth = sources.held_out[index].read(scale)
+            low, truth = (part[None] for part in sources.held_out[index].read(scale))
         else:
-            low, truth = degraded(sources.validation_truth(index), scale, kind, index)
-        width, height = min(low.shape[2], _CROP.width), min(low.shape[1], _CROP.height)
-        top, left = (low.shape[1] - height) // 2, (low.shape[2] - width) // 2
+            scene, speed = sources.validation_truth(index), np.array(_PANS[index % len(_PANS)])
+            moves = (np.round(speed * age).astype(int) for age in reversed(range(sources.data.frames)))
+            low, truth = degraded(np.stack([np.roll(scene, move, (2, 1)) for move in moves]), scale, kind, index)
+        size = size_of(low[0, 0])
+        width, height = (min(side, most) // multiple * multiple or side for side, most in zip(size, _CROP, strict=True))
+        top, left = (size.height - height) // 2, (size.width - width) // 2
         low, truth = (
-            part[:views, top * zoom : (top + height) * zoom, left * zoom : (left + width) * zoom]
+            part[:, : network.views, top * zoom : (top + height) * zoom, left * zoom : (left + width) * zoom]
             for part, zoom in ((low, 1), (truth, scale))
         )
         yield low, truth

@@ -12,13 +12,13 @@ from torch import Tensor, nn
 
 from twinsr.description import Size
 from twinsr.errors import TwinsrError
-from twinsr.models import cues
+from twinsr.models import cues, memory
+from twinsr.models.gated_stage import Stage
 from twinsr.models.layers import PICTURE_GAIN, DetailHead, centred
 from twinsr.models.matching import EVIDENCE_CHANNELS, PHASE_CHANNELS, Matcher, detail_kernel
 from twinsr.models.network import Network
 from twinsr.models.regions import OtherView, without_autocast
 
-_ENERGY_FLOOR = 1e-3
 _DETAIL_GAIN = 8.0
 _CHROMA_GAIN = 3.0
 _CUE_FEATURES = 8
@@ -38,6 +38,8 @@ class EdgeConfig:
     """Read only the picture's detail, and add no bias to it. A flat colour then has no features, even at its rim."""
     cues: bool = False
     """Tell the gates how noisy, soft and compressed the frame is around each pixel."""
+    memory: bool = False
+    """Carry what earlier frames showed from each frame to the next."""
 
     def __post_init__(self) -> None:
         sizes_fit = self.stages >= 2 and self.blocks >= 1 and self.width >= 8 and self.width % 8 == 0
@@ -45,6 +47,8 @@ class EdgeConfig:
             raise TwinsrError(
                 f"cannot build {self}: use scale 2 to 4, stride 1 or 2, 2+ stages and a width divisible by 8"
             )
+        if self.memory and not (self.scale == self.stride == 2 and self.cues):
+            raise TwinsrError(f"cannot build {self}: a memory needs scale 2, stride 2 and cues")
 
 
 class Measures(NamedTuple):
@@ -56,29 +60,6 @@ class Measures(NamedTuple):
     fraction: Tensor
     cues: Tensor
     """With no channels, in a network that takes none."""
-
-
-class Stage(nn.Module):
-    """Residual blocks whose 3x3 filters are weighed by the local pattern, whatever its contrast."""
-
-    def __init__(self, width: int, blocks: int, guide: nn.Conv2d, bias: bool) -> None:
-        super().__init__()
-        self.filters, self.gates, self.outs = (
-            nn.ModuleList(nn.Conv2d(width, width, side, padding=side // 2, bias=biased) for _ in range(blocks))
-            for side, biased in ((3, bias), (1, True), (1, bias))
-        )
-        for out in self.outs:
-            out.get_parameter("weight").data *= 0.3
-        # The first block is also scaled by the phase, since undoing aliasing is a product with it; and by any cues.
-        self.phase_gate = guide
-        nn.init.ones_(self.phase_gate.get_parameter("bias"))
-
-    def forward(self, x: Tensor, guide: Tensor) -> Tensor:
-        pattern = x * _inverse_rms(x)
-        for index, (filters, gate, out) in enumerate(zip(self.filters, self.gates, self.outs, strict=True)):
-            hidden = filters(x) * gate(pattern)
-            x = x + out(hidden if index else hidden * self.phase_gate(guide))
-        return x
 
 
 class Fusion(nn.Module):
@@ -130,6 +111,8 @@ class Edge(Network):
             )
         self.stages = nn.ModuleList(Stage(width, config.blocks, self._guide_gate(), bias) for _ in range(config.stages))
         self.fusion = Fusion(width, stride, bias)
+        if config.memory:
+            self.memory, self.state_shape = memory.Memory(width, _CUE_FEATURES), memory.STATE
         gain = 1 / (_DETAIL_GAIN if config.high_pass else PICTURE_GAIN)
         self.head = DetailHead(width, config.scale, stride, gain, bias=bias)
         colours = torch.tensor(cues.OPPONENT_COLOURS) * torch.tensor([[1], [_CHROMA_GAIN], [_CHROMA_GAIN]])
@@ -142,29 +125,52 @@ class Edge(Network):
         if self.config.cues:
             down = max(down, cues.REACH)
         # A match reads the other view's features, which hold that view's matches into this one.
-        return Size(2 * across + convolutions, down + convolutions)
+        across, down = 2 * across + convolutions, down + convolutions
+        return memory.margin(Size(across, down)) if self.config.memory else Size(across, down)
 
     def repeated_parts(self) -> list[nn.Module]:
         return list(self.stages)
 
     def measure(self, views: Tensor, dtype: torch.dtype) -> list[Tensor]:
-        """`Measures` of (samples, frames, views, H, W, 3), for training to keep with its samples and give `forward`."""
+        """What training keeps with its (samples, frames, views, H, W, 3), to give `forward`: their `Measures`, and
+        for a memory, the motion in each frame.
+        """
         both = self._measures([view.permute(0, 3, 1, 2) for view in views.flatten(0, 1).unbind(1)])
         parts = (torch.stack([x.movedim(1, -1) for x in part], 1) for part in zip(*both, strict=True))
-        return [(x.to(dtype) if x.is_floating_point() else x.short()).unflatten(0, views.shape[:2]) for x in parts]
+        measured = [(x.to(dtype) if x.is_floating_point() else x.short()).unflatten(0, views.shape[:2]) for x in parts]
+        if self.config.memory:
+            greys = views.mean(-1)[:, :, :, None]
+            flows = self.memory.motion(greys[:, 1:].flatten(0, 2), greys[:, :-1].flatten(0, 2))
+            flows = flows.unflatten(0, greys[:, 1:].shape[:3])
+            measured.append(torch.cat([torch.zeros_like(flows[:, :1]), flows], 1))
+        return measured
 
     def forward(self, views: Tensor, *measured: Tensor) -> Tensor:
+        """With `measured`, each sample's frames follow one another along the batch."""
         if not measured:
             return super().forward(views)
         # Both views go through as one batch, which halves the calls of a small step.
         pictures = views.flatten(0, 1).permute(0, 3, 1, 2)
-        measures = Measures(*(part.flatten(0, 2).permute(0, 3, 1, 2) for part in measured))
-        (features,) = self._features([measures])
-        return self.head(features, pictures).unflatten(0, (-1, 2))
+        measures = Measures(*(part.flatten(0, 2).permute(0, 3, 1, 2) for part in measured[: len(Measures._fields)]))
+        read = self._read_cues(measures)
+        (features,) = self._features([measures], [read])
+        cells = self.head.cells(features, pictures)
+        if self.config.memory:
+            cells = self.memory.through_sequences(cells, features, read, measured[-1])
+        return self.head.pixels(cells).unflatten(0, (-1, 2))
 
     def enlarge(self, views: list[Tensor]) -> list[Tensor]:
+        return self.advance(views, self.first_states(views))[0]
+
+    def advance(self, views: list[Tensor], states: list[Tensor]) -> tuple[list[Tensor], list[Tensor]]:
         pictures = [view.permute(0, 3, 1, 2) for view in views]
-        return list(map(self.head, self._features(self._measures(pictures)), pictures))
+        measures = self._measures(pictures)
+        reads = list(map(self._read_cues, measures))
+        features = self._features(measures, reads)
+        cells = list(map(self.head.cells, features, pictures))
+        if self.config.memory:
+            cells, states = map(list, zip(*map(self.memory, cells, features, reads, pictures, states), strict=True))
+        return list(map(self.head.pixels, cells)), states
 
     def _measures(self, pictures: list[Tensor]) -> list[Measures]:
         measures = []
@@ -179,9 +185,9 @@ class Edge(Network):
             measures.append(Measures(inputs, phase, match.column, match.fraction, told))
         return measures
 
-    def _features(self, measures: list[Measures]) -> list[Tensor]:
+    def _features(self, measures: list[Measures], reads: list[Tensor]) -> list[Tensor]:
         """There is an item for each view, or one whose batch holds each left view and then its right."""
-        features, guides = [self.intro(own.inputs) for own in measures], list(map(self._guide, measures))
+        features, guides = [self.intro(own.inputs) for own in measures], list(map(self._guide, measures, reads))
         for index, stage in enumerate(self.stages):
             if index == len(self.stages) // 2:
                 others = features[::-1] if len(features) == 2 else [_with_views_swapped(features[0])]
@@ -189,13 +195,18 @@ class Edge(Network):
             features = list(map(stage, features, guides))
         return features
 
-    def _guide(self, measures: Measures) -> Tensor:
+    def _read_cues(self, measures: Measures) -> Tensor:
+        """At the features' size."""
+        if not self.config.cues:
+            return measures.cues
+        zoom = cues.CELL // self.config.stride
+        return _channels_last(F.interpolate(self.cue_reader(measures.cues), scale_factor=float(zoom)))
+
+    def _guide(self, measures: Measures, read: Tensor) -> Tensor:
         if not self.config.cues:
             return measures.phase
-        stride = self.config.stride
-        read = F.interpolate(self.cue_reader(measures.cues), scale_factor=float(cues.CELL // stride))
-        phase = F.pixel_unshuffle(measures.phase, stride) if stride > 1 else measures.phase
-        return torch.cat([phase.to(read.dtype), _channels_last(read)], 1)
+        phase = F.pixel_unshuffle(measures.phase, self.config.stride) if self.config.stride > 1 else measures.phase
+        return torch.cat([phase.to(read.dtype), read], 1)
 
     def _guide_gate(self) -> nn.Conv2d:
         width, stride = self.config.width, self.config.stride
@@ -210,9 +221,3 @@ def _channels_last(x: Tensor) -> Tensor:
 
 def _with_views_swapped(x: Tensor) -> Tensor:
     return x.permute(0, 2, 3, 1).unflatten(0, (-1, 2)).flip(1).flatten(0, 1).permute(0, 3, 1, 2)
-
-
-def _inverse_rms(x: Tensor) -> Tensor:
-    """Over each pixel's channels. Convolutions sum and spread it, which keeps a runtime in its own memory layout."""
-    mean = x.new_full((1, x.shape[1], 1, 1), 1 / x.shape[1])
-    return F.conv2d((F.conv2d(x * x, mean) + _ENERGY_FLOOR).rsqrt(), torch.ones_like(mean).transpose(0, 1))

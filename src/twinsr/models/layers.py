@@ -64,11 +64,17 @@ class DetailHead(nn.Conv2d):
         self.register_buffer("plain", kernel, persistent=False)
 
     def forward(self, features: Tensor, picture: Tensor) -> Tensor:  # type: ignore[override]
-        # Both parts are convolutions at the small size, with channels ordered by row, column and colour.
+        return self.pixels(self.cells(features, picture))
+
+    def cells(self, features: Tensor, picture: Tensor) -> Tensor:
+        """The result at the features' size, with channels ordered by row, column and colour."""
         bias = None if self.bias is None else self.bias * self.gain
         detail = F.conv2d(features, self.weight * self.gain, bias, padding=1)
         with without_autocast(picture):  # bf16 would round the picture itself
             smooth = F.conv2d(F.pad(picture, (self.reach,) * 4, mode="replicate"), self.plain, stride=self.cell)
-        count, _, height, width = detail.shape
-        cells = (detail + smooth).permute(0, 2, 3, 1).reshape(count * height, width, self.zoom, self.zoom * 3)
+        return detail + smooth
+
+    def pixels(self, cells: Tensor) -> Tensor:
+        count, _, height, width = cells.shape
+        cells = cells.permute(0, 2, 3, 1).reshape(count * height, width, self.zoom, self.zoom * 3)
         return cells.transpose(1, 2).reshape(count, height * self.zoom, width * self.zoom, 3)

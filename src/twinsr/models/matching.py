@@ -50,12 +50,12 @@ class Matcher(nn.Module):
             "grey": torch.full((1, 3, 1, 1), _GAIN / 3),
             "detail": detail_kernel()[None, None],
             # Matching ignores the highest frequencies, which are aliased and differ between the views.
-            "smooth": _triangle(3)[None, None, None],
+            "smooth": triangle(3)[None, None, None],
             "slope": torch.tensor([1.0, -8, 0, 8, -1])[None, None, None] / 12,
-            "near": torch.outer(_triangle(3), _triangle(5))[None, None],
-            "window": torch.outer(_triangle(5), _triangle(7))[None, None],
-            "window_down": _triangle(5)[:, None].repeat(count, 1, 1, 1),
-            "window_across": _triangle(7).repeat(count, 1, 1, 1),
+            "near": torch.outer(triangle(3), triangle(5))[None, None],
+            "window": torch.outer(triangle(5), triangle(7))[None, None],
+            "window_down": triangle(5)[:, None].repeat(count, 1, 1, 1),
+            "window_across": triangle(7).repeat(count, 1, 1, 1),
             # Output k is the other row, moved by k, less this row.
             "differences": torch.stack([torch.eye(count), -torch.eye(count)[:1].expand(count, -1)], 1)[:, :, None],
             "lanczos": _lanczos_polynomials(),
@@ -147,7 +147,7 @@ def detail_kernel() -> Tensor:
     return F.pad(torch.ones(1, 1), (2, 2, 2, 2)) - 1 / 25
 
 
-def _triangle(taps: int) -> Tensor:
+def triangle(taps: int) -> Tensor:
     ramp = torch.arange(1.0, taps + 1)
     ramp = torch.minimum(ramp, ramp.flip(0))
     return ramp / ramp.sum()

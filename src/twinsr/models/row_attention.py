@@ -43,6 +43,6 @@ def _attention(queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
     if spare := max(_NARROWEST_FUSED - width, -width % _FUSED_MULTIPLE):
         return _attention(*(F.pad(x, (0, spare)) for x in (queries, keys, values)))[..., :width]
     # Spelt out, it is the pattern that TensorRT fuses; and on a CPU its backward pass is five times faster.
-    if torch.compiler.is_exporting() or (queries.requires_grad and queries.is_cpu):
+    if torch.compiler.is_compiling() or (queries.requires_grad and queries.is_cpu):
         return (queries @ keys.mT).softmax(-1) @ values
     return F.scaled_dot_product_attention(queries, keys, values, scale=1.0)
