@@ -11,6 +11,7 @@ COMMANDS = {
     "demo": ("twinsr.commands.demo", "upscale a real pair, and compare it with bicubic"),
     "stereo": ("twinsr.commands.stereo", "upscale stereo pictures, folders, video or a camera"),
     "dual-lens": ("twinsr.commands.dual_lens", "learn a wide + tele camera, and upscale the wide frame"),
+    "ros": ("twinsr.commands.ros", "run a ROS 2 node that upscales a stereo camera"),
     "eval": ("twinsr.commands.evaluate", "score a model on a data set, beside bicubic"),
     "bench": ("twinsr.commands.bench", "measure latency and memory, or profile each layer"),
     "models": ("twinsr.commands.models", "list the shipped models, or describe one"),
