@@ -1,7 +1,9 @@
 """The node's parameters. They are read once, at the start."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass, fields
+from typing import Any
 
 from rcl_interfaces.msg import ParameterDescriptor
 from rclpy.node import Node
@@ -35,13 +37,13 @@ class Parameters:
 
     @classmethod
     def declared_on(cls, node: Node) -> "Parameters":
-        values = {}
+        values: dict[str, Any] = {}
         for field in fields(cls):
             kind = type(field.default)
             # We check the types, since ROS would refuse 5 for 5.0.
             descriptor = ParameterDescriptor(read_only=True, dynamic_typing=True)
-            value = node.declare_parameter(field.name, field.default, descriptor).value
-            if kind is tuple and not isinstance(value, (str, int, float)):
+            value: Any = node.declare_parameter(field.name, field.default, descriptor).value
+            if kind is tuple and isinstance(value, Iterable):
                 value = tuple(value)
             if kind is float and type(value) is int:
                 value = float(value)
