@@ -2,11 +2,9 @@
 
 from pathlib import Path
 
-import cv2
 import numpy as np
 from PIL import Image
 
-from twinsr.description import Description, Size
 from twinsr.errors import TwinsrError
 from twinsr.metrics import psnr
 
@@ -30,12 +28,6 @@ def photographs() -> list[np.ndarray]:
 def _picture(name: str) -> np.ndarray:
     with Image.open(_PICTURES / f"{name}.webp") as picture:
         return np.array(picture.convert("RGB"))
-
-
-def sample_views(description: Description, size: Size) -> list[np.ndarray]:
-    """The pair at `size`, as the described model takes it."""
-    views = [cv2.resize(view, size, interpolation=cv2.INTER_AREA) for view in motorcycle()[: description.views]]
-    return views if description.pixels == "uint8" else [view.astype(np.float32) / 255 for view in views]
 
 
 def check_agreement(outputs: list[np.ndarray], expected: list[np.ndarray], precision: str, what: str) -> float:

@@ -10,9 +10,8 @@ from typing import Any, get_args
 import cv2
 import numpy as np
 
-from twinsr.description import Size
+from twinsr.description import Size, check_size
 from twinsr.errors import TwinsrError
-from twinsr.images import check_size
 from twinsr.runtime.rigs.fields import Fields, read_fields
 from twinsr.runtime.rigs.formats import calibrations_in, read_rigs
 from twinsr.runtime.rigs.sides import STATE_SIDES

@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 
 from twinsr.description import Size
 from twinsr.images import read_rgb
+from twinsr.metrics import psnr
 from twinsr.runtime import StereoUpscaler, TwinsrError
 from twinsr.runtime.rigs.calibration_files import Calibration
 from twinsr.runtime.rigs.fields import Fields
@@ -42,6 +43,12 @@ def check_geometry(rig, turn, shift):
     seen = np.column_stack([left, (left - right)[:, 0]])[None]
     found = cv2.perspectiveTransform(seen, rig.enlarged(4).disparity_to_depth)[0]
     np.testing.assert_allclose(np.linalg.norm(found, axis=1), np.linalg.norm(POINTS, axis=1), rtol=0.02)
+
+
+def rectified(view, frame):
+    size = frame.shape[1::-1]
+    maps = cv2.initUndistortRectifyMap(view.matrix, view.distortion, view.rotation, view.projection[:, :3], size, 5)
+    return cv2.remap(frame, *maps, cv2.INTER_CUBIC, borderMode=cv2.BORDER_REPLICATE)
 
 
 def opencv_file(path, values=OPENCV):
@@ -146,14 +153,15 @@ def test_any_value_gives_finite_numbers_or_a_message(value):
         assert "k in a file" in str(error)
 
 
-def test_the_runtime_rectifies_and_gives_the_outputs_matrices(tiny_onnx, tmp_path, capsys):
+def test_the_runtime_rectifies_and_gives_the_outputs_matrices(tmp_path, capsys):
     rig = StereoRig.from_pose([(MATRIX, DISTORTION)] * 2, TURN, SHIFT, SIZE)
     rig.save(tmp_path / "rig.json")
     pair = real_pair(*SIZE)
     views = [save(tmp_path / f"{side}.png", view) for side, view in zip("LR", pair, strict=True)]
-    twinsr("stereo", *views, "--rig", tmp_path / "rig.json", "--model", tiny_onnx, "-o", tmp_path / "out")
-    expected = StereoUpscaler(tiny_onnx, rectified=True)(*rig.rectify(pair))
-    np.testing.assert_array_equal(read_rgb(tmp_path / "out/R.png"), expected[1])
+    twinsr("stereo", *views, "--rig", tmp_path / "rig.json", "-o", tmp_path / "out")
+    output = read_rgb(tmp_path / "out/R.png")
+    np.testing.assert_array_equal(output, StereoUpscaler(rig=rig)(*pair)[1])
+    assert psnr(cv2.resize(output, SIZE, interpolation=cv2.INTER_AREA), rectified(rig.right, pair[1])) > 30
     written = Calibration(tmp_path / "out/cameras.json").rig_for(Size(192, 128))
     np.testing.assert_allclose(written.disparity_to_depth, rig.enlarged(2).disparity_to_depth)
     small = [save(tmp_path / f"small{side}.png", view[1:]) for side, view in zip("LR", pair, strict=True)]
@@ -165,7 +173,7 @@ def test_the_runtime_rectifies_and_gives_the_outputs_matrices(tiny_onnx, tmp_pat
 def test_rectified_pictures_follow_rectified_points():
     rig = StereoRig.from_pose([(MATRIX, DISTORTION)] * 2, TURN, SHIFT, SIZE)
     spot = np.exp(-np.square(np.indices((64, 96)).T - (20, 70)).sum(-1).T / 4).astype(np.float32)
-    moments = cv2.moments(rig.rectify([spot, spot])[1])
+    moments = cv2.moments(rectified(rig.right, spot))
     centre = np.array([moments["m10"], moments["m01"]]) / moments["m00"]
     np.testing.assert_allclose(centre, rig.right.rectify_points(np.array([[70, 20]]))[0], atol=0.05)
 

@@ -14,13 +14,12 @@ bits              how many bits of mono16 are in use
 backend, device   as for twinsr stereo
 report_seconds    how often rates and latency are logged (5)"""
 
-import signal
 from contextlib import suppress
 
 from twinsr.errors import TwinsrError, first_line
+from twinsr.ros.stopping import Stop, stop_requests
 from twinsr.ros.transport import room_for_images
 
-_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 _SPIN_SECONDS = 0.1
 """Python handles a signal only between two of the executor's waits."""
 
@@ -31,24 +30,11 @@ def main(arguments: list[str]) -> None:
         return
     if arguments and arguments[0] != "--ros-args":
         raise TwinsrError("the node's options are ROS parameters: write, say, twinsr ros --ros-args -p model:=edge-x4")
-    handlers = {number: signal.signal(number, _stop) for number in _STOP_SIGNALS}
-    try:
-        with suppress(KeyboardInterrupt), room_for_images():
-            _spin(arguments)
-    finally:
-        for number, handler in handlers.items():
-            if signal.getsignal(number) is _stop:
-                signal.signal(number, handler)
+    with stop_requests() as stop, suppress(KeyboardInterrupt), room_for_images():
+        _spin(arguments, stop)
 
 
-def _stop(*_: object) -> None:
-    # Under ros2 launch, one Ctrl-C arrives twice. The second must not break into the shutdown.
-    for number in _STOP_SIGNALS:
-        signal.signal(number, signal.SIG_IGN)
-    raise KeyboardInterrupt
-
-
-def _spin(arguments: list[str]) -> None:
+def _spin(arguments: list[str], stop: Stop) -> None:
     try:
         from rclpy.context import Context
         from rclpy.executors import SingleThreadedExecutor
@@ -68,7 +54,7 @@ def _spin(arguments: list[str]) -> None:
         node, executor = StereoNode(context), SingleThreadedExecutor(context=context)
         executor.add_node(node)
         try:
-            while True:
+            while not stop.requested:
                 executor.spin_once(_SPIN_SECONDS)
         finally:
             executor.shutdown(timeout_sec=0)

@@ -12,6 +12,7 @@ from twinsr.description import Size
 from twinsr.errors import TwinsrError, first_line
 from twinsr.ros.messages import blank_image, calibration_in, camera_info, encoding_of, nanoseconds, pixels_of
 from twinsr.ros.parameters import Parameters
+from twinsr.ros.stopping import interruptible
 from twinsr.ros.subscription import MatchedSubscription
 from twinsr.ros.synchroniser import Synchroniser
 from twinsr.runtime import StereoUpscaler, Stream
@@ -99,7 +100,8 @@ class StereoNode(Node):
         wanted = (*shapes, *(calibration_in(self._infos[side]) for side in sorted(self._infos)))
         if wanted != self._opened_for:
             self._opened_for = wanted
-            self._open(pair)
+            with interruptible():
+                self._open(pair)
         elif self._enlarger:
             self._latest = self._stream.submit(pair)
         else:
