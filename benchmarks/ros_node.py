@@ -67,7 +67,8 @@ def main(model: str = DEFAULT_MODEL, size: str = "640x360", encoding: str = "rgb
         view[:] = grey[..., None] if view.ndim == 3 else grey
 
     rclpy.init()
-    camera, times, lost = Camera(rig, images), [], 0
+    camera, lost = Camera(rig, images), 0
+    times: list[tuple[float, float]] = []
     node = subprocess.Popen([sys.executable, "-m", "twinsr", "ros", "--ros-args", "-p", f"model:={model}"])
     try:
         with StereoUpscaler(model, rig=rig, colour=ENCODINGS[encoding].colour) as upscale:

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -133,6 +134,16 @@ class StereoRig:
         last_row = np.array([0, 0, 1, shift]) / self.baseline
         return np.array([[1, 0, 0, -across], [0, aspect, 0, -down * aspect], [0, 0, 0, focal], last_row])
 
+    def rectify(self, frames: list[np.ndarray]) -> list[np.ndarray]:
+        return [
+            np.atleast_3d(cv2.remap(frame, *maps, cv2.INTER_CUBIC, borderMode=cv2.BORDER_REPLICATE)).reshape(
+                *maps[0].shape[:2], *frame.shape[2:]
+            )
+            if maps
+            else frame
+            for frame, maps in zip(frames, self._maps, strict=True)
+        ]
+
     def enlarged(self, scale: int) -> "StereoRig":
         """The rig of the rectified frames once they are upscaled. Depth from it is as metric as from this one."""
         left, right = (View.rectified(rescaling(scale, scale) @ view.projection) for view in (self.left, self.right))
@@ -159,3 +170,16 @@ class StereoRig:
     def save(self, path: Path, **notes: object) -> None:
         with atomic_write(path) as aside:
             aside.write_text(json.dumps(self.to_record() | notes, indent=1))
+
+    @cached_property
+    def _maps(self) -> list[tuple[np.ndarray, np.ndarray] | None]:
+        size = self.rectified_size or self.size
+        assert size
+        return [
+            None
+            if view.is_rectified and size == self.size
+            else (cv2.fisheye if view.fisheye else cv2).initUndistortRectifyMap(
+                view.matrix, view.distortion, view.rotation, view.projection[:, :3], size, cv2.CV_32FC1
+            )
+            for view in (self.left, self.right)
+        ]

@@ -45,12 +45,6 @@ def check_geometry(rig, turn, shift):
     np.testing.assert_allclose(np.linalg.norm(found, axis=1), np.linalg.norm(POINTS, axis=1), rtol=0.02)
 
 
-def rectified(view, frame):
-    size = frame.shape[1::-1]
-    maps = cv2.initUndistortRectifyMap(view.matrix, view.distortion, view.rotation, view.projection[:, :3], size, 5)
-    return cv2.remap(frame, *maps, cv2.INTER_CUBIC, borderMode=cv2.BORDER_REPLICATE)
-
-
 def opencv_file(path, values=OPENCV):
     storage = cv2.FileStorage(str(path), cv2.FILE_STORAGE_WRITE)
     for name, value in values.items():
@@ -161,7 +155,7 @@ def test_the_runtime_rectifies_and_gives_the_outputs_matrices(tmp_path, capsys):
     twinsr("stereo", *views, "--rig", tmp_path / "rig.json", "-o", tmp_path / "out")
     output = read_rgb(tmp_path / "out/R.png")
     np.testing.assert_array_equal(output, StereoUpscaler(rig=rig)(*pair)[1])
-    assert psnr(cv2.resize(output, SIZE, interpolation=cv2.INTER_AREA), rectified(rig.right, pair[1])) > 30
+    assert psnr(cv2.resize(output, SIZE, interpolation=cv2.INTER_AREA), rig.rectify(pair)[1]) > 30
     written = Calibration(tmp_path / "out/cameras.json").rig_for(Size(192, 128))
     np.testing.assert_allclose(written.disparity_to_depth, rig.enlarged(2).disparity_to_depth)
     small = [save(tmp_path / f"small{side}.png", view[1:]) for side, view in zip("LR", pair, strict=True)]
@@ -173,7 +167,7 @@ def test_the_runtime_rectifies_and_gives_the_outputs_matrices(tmp_path, capsys):
 def test_rectified_pictures_follow_rectified_points():
     rig = StereoRig.from_pose([(MATRIX, DISTORTION)] * 2, TURN, SHIFT, SIZE)
     spot = np.exp(-np.square(np.indices((64, 96)).T - (20, 70)).sum(-1).T / 4).astype(np.float32)
-    moments = cv2.moments(rectified(rig.right, spot))
+    moments = cv2.moments(rig.rectify([spot, spot])[1])
     centre = np.array([moments["m10"], moments["m01"]]) / moments["m00"]
     np.testing.assert_allclose(centre, rig.right.rectify_points(np.array([[70, 20]]))[0], atol=0.05)
 

@@ -39,16 +39,20 @@ class Parameters:
     def declared_on(cls, node: Node) -> "Parameters":
         values: dict[str, Any] = {}
         for field in fields(cls):
-            kind = type(field.default)
-            # We check the types, since ROS would refuse 5 for 5.0.
+            default: Any = field.default
+            # We check the types ourselves, since ROS would refuse 5 for 5.0.
             descriptor = ParameterDescriptor(read_only=True, dynamic_typing=True)
-            value: Any = node.declare_parameter(field.name, field.default, descriptor).value
-            if kind is tuple and isinstance(value, Iterable):
-                value = tuple(value)
-            if kind is float and type(value) is int:
-                value = float(value)
-            if type(value) is not kind or (kind is tuple and any(type(item) is not int for item in value)):
-                example = list(field.default) if isinstance(field.default, tuple) else field.default
-                raise TwinsrError(f"the parameter {field.name} is {value!r}: give a value such as {example!r}")
-            values[field.name] = value
+            values[field.name] = _like(
+                default, node.declare_parameter(field.name, default, descriptor).value, field.name
+            )
         return cls(**values)
+
+
+def _like(default: Any, value: Any, name: str) -> Any:
+    if isinstance(default, tuple):
+        if isinstance(value, Iterable) and all(type(item) is int for item in value):
+            return tuple(value)
+        default = list(default)
+    elif type(value) is type(default) or (type(default), type(value)) == (float, int):
+        return value
+    raise TwinsrError(f"the parameter {name} is {value!r}: give a value such as {default!r}")
