@@ -6,7 +6,7 @@ import tifffile
 from helpers import real_pair, save
 from hypothesis import given
 from hypothesis import strategies as st
-from PIL import Image, ImageCms, ImageOps
+from PIL import Image, ImageCms, ImageOps, PngImagePlugin
 
 from twinsr.errors import TwinsrError
 from twinsr.images import (
@@ -223,3 +223,22 @@ def test_damaged_exif_never_costs_the_picture(tmp_path_factory, suffix, changes)
     path = tmp_path_factory.getbasetemp() / f"a{suffix}"
     write_pictures({path: Picture(PICTURE, exif=bytes(exif))})
     assert read_picture(path).pixels.shape == PICTURE.shape
+
+
+@pytest.mark.parametrize("suffix", ["png", "gif", "webp", "avif", "tif"])
+def test_of_several_frames_the_first_is_read_with_a_warning(suffix, tmp_path, caplog):
+    first, *others = (Image.new("RGB", (16, 16), (level,) * 3) for level in (50, 120, 200))
+    first.save(tmp_path / f"a.{suffix}", save_all=True, append_images=others)
+    assert read_rgb(tmp_path / f"a.{suffix}").mean() == pytest.approx(50, abs=2)
+    assert "only the first" in caplog.text
+
+
+@pytest.mark.parametrize("compressed", [False, True])
+def test_a_pngs_metadata_is_found_in_text_chunks(compressed, tmp_path):
+    exif, texts = Image.Exif(), PngImagePlugin.PngInfo()
+    exif[274] = 6
+    texts.add_text("Raw profile type exif", f"\nexif\n      32\n{exif.tobytes().hex()}\n", zip=compressed)
+    texts.add_itxt("XML:com.adobe.xmp", "<x/>", zip=compressed)
+    Image.fromarray(PICTURE).save(tmp_path / "a.png", pnginfo=texts)
+    picture = read_picture(tmp_path / "a.png")
+    assert (picture.pixels.shape, picture.xmp) == ((40, 24, 3), b"<x/>")

@@ -23,6 +23,7 @@ _DESCRIPTIVE = (
 )
 _PLACES_IN_PIXELS = (0x9214, 0xA214)  # SubjectArea and SubjectLocation
 _THUMBNAIL_SIDE, _JPEG_COMPRESSION = 160, 6
+_DAMAGED = "a picture's EXIF is damaged, and is left out"
 _LARGEST_SEGMENT = 65_500
 # Each tells of pixels that are not carried over: a thumbnail, a gain map, a motion clip, a depth map.
 _STALE_XMP = (
@@ -41,15 +42,20 @@ def parsed(exif: bytes | None) -> Image.Exif:
     return tags
 
 
-def descriptive(tags: Image.Exif) -> Image.Exif:
-    """The tags that can move to any offset of any file: neither a TIFF's layout nor a maker's note."""
+def descriptive_exif(tags: Image.Exif, offset: int = 8) -> bytes:
+    """The tags that can move to any `offset` of a little-endian file: neither a TIFF's layout nor a maker's note."""
     kept = Image.Exif()
-    kept.update({tag: tags[tag] for tag in _DESCRIPTIVE if tag in tags})
-    for directory in (IFD.Exif, IFD.GPSInfo):
-        values = tags.get_ifd(directory) if directory in tags else {}
-        if movable := {tag: value for tag, value in values.items() if tag not in (IFD.MakerNote, IFD.Interop)}:
-            kept[directory] = movable
-    return kept
+    kept.endian = "<"
+    try:
+        kept.update({tag: tags[tag] for tag in _DESCRIPTIVE if tag in tags})
+        for directory in (IFD.Exif, IFD.GPSInfo):
+            values = tags.get_ifd(directory) if directory in tags else {}
+            if movable := {tag: value for tag, value in values.items() if tag not in (IFD.MakerNote, IFD.Interop)}:
+                kept[directory] = movable
+        return kept.tobytes(offset).removeprefix(EXIF_PREFIX)
+    except Exception:  # Pillow has no one error for a value of the wrong type
+        log.warning(_DAMAGED)
+        return EMPTY
 
 
 def with_metadata_put_right(picture: Picture) -> Picture:
@@ -57,9 +63,9 @@ def with_metadata_put_right(picture: Picture) -> Picture:
     try:
         exif = _exif_for(picture, (picture.exif or EMPTY).removeprefix(EXIF_PREFIX))
         if len(exif) > _LARGEST_SEGMENT:
-            exif = _exif_for(picture, descriptive(parsed(exif)).tobytes().removeprefix(EXIF_PREFIX))
+            exif = _exif_for(picture, descriptive_exif(parsed(exif)))
     except (ValueError, struct.error):
-        log.warning("a picture's EXIF is damaged, and is left out")
+        log.warning(_DAMAGED)
         exif = _exif_for(picture, EMPTY)
     return replace(picture, exif=exif, xmp=picture.xmp and _xmp_for(picture, picture.xmp))
 

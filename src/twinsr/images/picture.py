@@ -1,12 +1,16 @@
 """A picture in memory, and the conversions that every format shares."""
 
+import logging
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Literal, NamedTuple
 
 import cv2
 import numpy as np
 
 from twinsr.description import Size
+
+log = logging.getLogger(__name__)
 
 MARK = "twinsr"
 """Names the software in the metadata of every picture and video that is written here."""
@@ -54,6 +58,10 @@ class Header(NamedTuple):
     size: Size
     """Upright."""
     software: str | None
+
+
+def warn_of_further_pictures(path: Path) -> None:
+    log.warning("%r holds several pages or frames, and only the first is read", str(path))
 
 
 def chroma_sampling(quality: int | None) -> str:

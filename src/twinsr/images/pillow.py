@@ -16,7 +16,17 @@ from twinsr.errors import TwinsrError
 from twinsr.images import jpeg
 from twinsr.images.formats import first_bytes
 from twinsr.images.metadata import EXIF_PREFIX, parsed
-from twinsr.images.picture import MARK, ColourCodes, Header, Picture, chroma_sampling, eight_bit, upright, upright_size
+from twinsr.images.picture import (
+    MARK,
+    ColourCodes,
+    Header,
+    Picture,
+    chroma_sampling,
+    eight_bit,
+    upright,
+    upright_size,
+    warn_of_further_pictures,
+)
 
 KEEPS_COLOUR_CODES, KEEP_ALPHA = False, (".webp", ".avif")
 
@@ -35,6 +45,8 @@ def header(path: Path, any_size: bool = False) -> Header:
 
 def read(path: Path, stereo: bool) -> list[Picture]:
     with _opened(path) as image:
+        if image.format not in ("MPO", "TIFF") and getattr(image, "is_animated", False):
+            warn_of_further_pictures(path)
         if image.format == "AVIF":
             return [_avif(path, image)]
         orientation, layout = _orientation(image, 1), jpeg.stated_layout(image)
@@ -80,21 +92,17 @@ def _picture(image: Image.Image, orientation: int) -> Picture:
 
 
 def _avif(path: Path, image: Image.Image) -> Picture:
-    """Pillow reports neither the depth nor the colour codes, and would decode to 8 bits."""
-    import imagecodecs
-
+    """Pillow reports neither the depth nor the colour codes, and decodes to 8 bits."""
     boxes = first_bytes(path, _AVIF_HEADER_BYTES).partition(b"mdat")[0]
     codes = re.search(rb"colrnclx\0(.)\0(.)", boxes, re.DOTALL)
-    depth = re.search(rb"pixi\0{4}.(.)", boxes, re.DOTALL)
-    pixels = imagecodecs.avif_decode(path.read_bytes(), 0)
-    return Picture(
-        upright(pixels, _orientation(image, 1)),
-        image.info.get("icc_profile"),
-        ColourCodes(ord(codes[1]), ord(codes[2])).unless_srgb() if codes else None,
-        image.info.get("exif"),
-        image.info.get("xmp"),
-        white=2 ** ord(depth[1]) - 1 if depth else None,
-    )
+    depth = re.search(rb"pixi\0{4}.([\x0a\x0c])", boxes, re.DOTALL)
+    picture = _picture(image, _orientation(image, 1))
+    if depth and not getattr(image, "is_animated", False):  # asked for one frame of several, imagecodecs crashes
+        import imagecodecs
+
+        pixels = upright(imagecodecs.avif_decode(path.read_bytes()), _orientation(image, 1))
+        picture = replace(picture, pixels=pixels, white=2 ** ord(depth[1]) - 1)
+    return replace(picture, colour_codes=ColourCodes(ord(codes[1]), ord(codes[2])).unless_srgb() if codes else None)
 
 
 def _orientation(image: Image.Image, otherwise: int) -> int:

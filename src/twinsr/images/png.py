@@ -1,11 +1,11 @@
 """PNG. libpng decodes the pixels, as Pillow would reduce 16-bit colour to 8."""
 
 import logging
-import re
+import zlib
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from struct import pack, unpack
-from zlib import compress, crc32, decompressobj
 
 import imagecodecs
 import numpy as np
@@ -13,12 +13,12 @@ from PIL.ExifTags import Base
 
 from twinsr.description import Size, check_size
 from twinsr.images.metadata import parsed
-from twinsr.images.picture import ColourCodes, Header, Picture, upright, upright_size
+from twinsr.images.picture import ColourCodes, Header, Picture, upright, upright_size, warn_of_further_pictures
 
 KEEPS_COLOUR_CODES, KEEP_ALPHA = True, (".png", ".pns")
 
 _SIGNATURE = b"\x89PNG\r\n\x1a\n"
-_XMP_KEYWORD = b"XML:com.adobe.xmp\0"
+_XMP_KEYWORD = b"XML:com.adobe.xmp"
 _COLOUR_TYPES = {1: 0, 3: 2, 4: 6}
 _FILTER_UP = 2
 _LARGEST_METADATA, _CHUNK_BYTES = 16_000_000, 1 << 20
@@ -39,10 +39,9 @@ def read(path: Path, stereo: bool) -> list[Picture]:
     chunks = dict(_metadata_chunks(path))
     check_size(_stored_size(chunks), path)
     exif, profile, codes, xmp = (chunks.get(name) for name in (b"eXIf", b"iCCP", b"cICP", _XMP_KEYWORD))
-    if xmp and (text := re.match(rb"(.).[^\0]*\0[^\0]*\0(.*)", xmp, re.DOTALL)):
-        xmp = _inflated(text[2]) if ord(text[1]) else text[2]
+    if b"acTL" in chunks:
+        warn_of_further_pictures(path)
     pixels = upright(imagecodecs.png_decode(path.read_bytes()), parsed(exif).get(Base.Orientation, 1))
-    profile = profile and _inflated(profile.partition(b"\0")[2][1:])
     return [Picture(pixels, profile, ColourCodes(*codes[:2]).unless_srgb() if codes else None, exif, xmp)]
 
 
@@ -59,20 +58,20 @@ def encode(pictures: list[Picture], suffix: str, quality: int | None) -> bytes:
     chunks = [
         (b"IHDR", pack(">IIBB3x", width, height, 8 * pixels.itemsize, _COLOUR_TYPES[channels])),
         (b"cICP", picture.colour_codes and bytes([*picture.colour_codes, 0, 1])),  # RGB, of full range
-        (b"iCCP", picture.icc_profile and b"ICC profile\0\0" + compress(picture.icc_profile)),
+        (b"iCCP", picture.icc_profile and b"ICC profile\0\0" + zlib.compress(picture.icc_profile)),
         (b"eXIf", picture.exif),
-        (b"iTXt", picture.xmp and _XMP_KEYWORD + bytes(4) + picture.xmp),
+        (b"iTXt", picture.xmp and _XMP_KEYWORD + bytes(5) + picture.xmp),
         *((b"IDAT", packed[start : start + _CHUNK_BYTES]) for start in range(0, len(packed), _CHUNK_BYTES)),
     ]
     return b"".join([_SIGNATURE, *(_chunk(name, data) for name, data in chunks if data), _chunk(b"IEND", b"")])
 
 
 def _chunk(name: bytes, data: bytes | bytearray) -> bytes:
-    return b"".join([pack(">I", len(data)), name, data, pack(">I", crc32(data, crc32(name)))])
+    return b"".join([pack(">I", len(data)), name, data, pack(">I", zlib.crc32(data, zlib.crc32(name)))])
 
 
 def _metadata_chunks(path: Path) -> Iterator[tuple[bytes, bytes]]:
-    """They may follow the pixels, where Pillow finds them only by decoding. XMP is named by its keyword."""
+    """They may follow the pixels, where Pillow finds them only by decoding."""
     with path.open("rb") as file:
         file.seek(len(_SIGNATURE))
         while len(start := file.read(8)) == 8:
@@ -81,10 +80,23 @@ def _metadata_chunks(path: Path) -> Iterator[tuple[bytes, bytes]]:
             if name == b"IEND":
                 return
             if name != b"IDAT" and length <= _LARGEST_METADATA:
-                data = file.read(length)
-                is_xmp = name == b"iTXt" and data.startswith(_XMP_KEYWORD)
-                yield (_XMP_KEYWORD, data.removeprefix(_XMP_KEYWORD)) if is_xmp else (name, data)
+                yield _unwrapped(name, file.read(length))
             file.seek(end)
+
+
+def _unwrapped(name: bytes, data: bytes) -> tuple[bytes, bytes]:
+    """XMP comes as text under its keyword, and so does EXIF from ImageMagick and older GIMPs, in hexadecimal."""
+    keyword, _, rest = data.partition(b"\0")
+    with suppress(ValueError, IndexError, zlib.error):  # damaged metadata must not cost the picture
+        if name == b"iCCP":
+            return name, _inflated(rest[1:])
+        if name == b"iTXt" and keyword == _XMP_KEYWORD:
+            text = rest[2:].split(b"\0", 2)[2]
+            return keyword, _inflated(text) if rest[0] else text
+        if name in (b"tEXt", b"zTXt") and keyword in (b"Raw profile type exif", b"Raw profile type APP1"):
+            text = _inflated(rest[1:]) if name == b"zTXt" else rest
+            return b"eXIf", bytes.fromhex(text.split(maxsplit=2)[2].decode())
+    return name, b"" if name == b"iCCP" else data
 
 
 def _stored_size(chunks: dict[bytes, bytes]) -> Size:
@@ -92,4 +104,4 @@ def _stored_size(chunks: dict[bytes, bytes]) -> Size:
 
 
 def _inflated(data: bytes) -> bytes:
-    return decompressobj().decompress(data, _LARGEST_METADATA)
+    return zlib.decompressobj().decompress(data, _LARGEST_METADATA)

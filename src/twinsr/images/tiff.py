@@ -17,8 +17,16 @@ from twinsr.description import check_size
 from twinsr.errors import TwinsrError
 from twinsr.images import pillow
 from twinsr.images.directories import Directories
-from twinsr.images.metadata import EXIF_PREFIX, descriptive, parsed
-from twinsr.images.picture import MARK, Header, Picture, upright, upright_size, with_straight_alpha
+from twinsr.images.metadata import descriptive_exif, parsed
+from twinsr.images.picture import (
+    MARK,
+    Header,
+    Picture,
+    upright,
+    upright_size,
+    warn_of_further_pictures,
+    with_straight_alpha,
+)
 
 KEEPS_COLOUR_CODES, KEEP_ALPHA = False, (".tif", ".tiff")
 
@@ -40,7 +48,9 @@ def read(path: Path, stereo: bool) -> list[Picture]:
         pages = _full_pages(file, path)
         is_pair = stereo and len(pages) == 2 and pages[0].shape == pages[1].shape
         pictures = [_picture(page, path) for page in pages[: 2 if is_pair else 1]]
-        exif = None if file.is_bigtiff else _exif(path, pages[0].offset, file.byteorder)
+        exif = _exif(file, pages[0].offset)
+    if len(pages) > len(pictures):
+        warn_of_further_pictures(path)
     return [replace(picture, exif=exif) for picture in pictures]
 
 
@@ -62,10 +72,9 @@ def encode(pictures: list[Picture], suffix: str, quality: int | None) -> bytes:
         extratags=[(_XMP, _BYTE, len(picture.xmp), picture.xmp, True)] if picture.xmp else [],
     )
     # tifffile writes no EXIF directory, so Pillow's is added and merged with the first.
-    tiff, tags = Directories(file.getvalue()), descriptive(parsed(picture.exif))
-    tags.endian = tiff.order
+    tiff = Directories(file.getvalue())
     offset = tiff.append(b"")
-    tiff.append(tags.tobytes(offset)[len(EXIF_PREFIX) + 8 :])
+    tiff.append(descriptive_exif(parsed(picture.exif), offset)[8:])
     tiff.first = tiff.add(tiff.read(tiff.first)[0] | tiff.read(offset)[0])
     return bytes(tiff.data)
 
@@ -126,9 +135,9 @@ def _picture(page: Any, path: Path) -> Picture:
     )
 
 
-def _exif(path: Path, offset: int, order: str) -> bytes:
+def _exif(file: Any, offset: int) -> bytes:
     tags = Image.Exif()
-    tags.endian = order
-    with path.open("rb") as file:
-        tags.load_from_fp(file, offset)
-        return descriptive(tags).tobytes()
+    tags.endian, tags.bigtiff = file.byteorder, file.is_bigtiff
+    with Path(file.filehandle.path).open("rb") as stream:
+        tags.load_from_fp(stream, offset)
+        return descriptive_exif(tags)

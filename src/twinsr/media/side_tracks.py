@@ -63,7 +63,8 @@ class SideTracks:
 
     def _carrier(self, stream: Any) -> Carry | None:
         codec, is_matroska = stream.codec_context, self._output.format.name == "matroska"
-        if stream.type == "data" and ("timecode" in stream.metadata or stream.container.chapters()):
+        lists_chapters = 0 < stream.frames <= len(stream.container.chapters())
+        if stream.type == "data" and ("timecode" in stream.metadata or lists_chapters):
             return None  # the muxer makes these tracks anew, from the metadata
         if stream.type == "attachment" and is_matroska:
             self._output.add_stream_from_template(stream)
@@ -76,7 +77,8 @@ class SideTracks:
             added, carry = _as_plain_text(stream, self._output, is_matroska)
         else:
             what = f"{stream.type} track {stream.index}{f' ({codec.name})' if codec else ''} of {str(self._path)!r}"
-            log.warning("left out %s: %s", what, "the output cannot hold it" if codec else "nothing here decodes it")
+            is_known = codec or stream.type == "attachment"
+            log.warning("left out %s: %s", what, "the output cannot hold it" if is_known else "nothing here decodes it")
             return None
         added.metadata.update(kept_tags(stream.metadata))
         if self._output.format.name == "mov" and stream.language in _QUICKTIME_LANGUAGES:
