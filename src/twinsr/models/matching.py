@@ -22,6 +22,8 @@ _DISPARITIES = range(-8, 40)
 _GAIN = 16.0  # keeps squared differences of one grey level above fp16's floor
 _FLAT = 1e-7 * _GAIN**2
 _TAPS = range(-2, 4)
+_SPARE = 3
+"""Past this many columns outside a view, every tap reads its edge."""
 _TRUST = (0.01, 0.1)
 """A strict and a lenient confidence: the mismatch, as a share of local detail, at which each falls to a half."""
 
@@ -105,14 +107,17 @@ class Matcher(nn.Module):
         return Match(column, *(part.to(own.dtype) for part in rest))
 
     def _weighed(self, offset: Tensor, own: Tensor, other: Tensor, detail: Tensor) -> Match:
+        # Lanczos interpolation between each pixel and the next is a cubic, whose four coefficients are filters.
+        padded = F.pad(other, (_SPARE - _TAPS.start, _SPARE + _TAPS.stop - 1, 0, 0), mode="replicate")
+        cubics = F.conv2d(padded, self.get_buffer("lanczos").to(other.dtype))
         if self.stride > 1:
             offset = F.interpolate(offset * self.stride, scale_factor=float(self.stride))
             # One Lucas-Kanade step.
             slope = self._filtered(self._filtered(detail, "slope"), "smooth")
-            residual = self._filtered(self._difference(offset, own, other)[2], "smooth")
+            residual = self._filtered(self._difference(offset, own, cubics)[2], "smooth")
             step = self._filtered(slope * residual, "window") / (self._filtered(slope * slope, "window") + 100 * _FLAT)
             offset = offset + step.clamp(-0.7, 0.7)
-        column, fraction, difference = self._difference(offset, own, other)
+        column, fraction, difference = self._difference(offset, own, cubics)
         low = self._filtered(difference, "smooth")
         mismatch, energy = self._filtered(low * low, "near"), self._filtered(detail * detail, "near")
         strict, lenient = ((share * energy + _FLAT) / (share * energy + _FLAT + mismatch) for share in _TRUST)
@@ -126,15 +131,13 @@ class Matcher(nn.Module):
         ]
         return Match(column, fraction, torch.cat([*phases, lenient], 1), torch.cat(evidence, 1))
 
-    def _difference(self, offset: Tensor, own: Tensor, other: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    def _difference(self, offset: Tensor, own: Tensor, cubics: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """The match's column and fraction, and the detail of `own` less the other view read there."""
         width, whole = own.shape[3], offset.floor()
         column, t = whole.long() + torch.arange(width, device=own.device), offset - whole
-        weights = self._filtered(torch.cat([t, t * t, t * t * t], 1), "lanczos")
-        aligned = other.gather(3, column.clamp(0, width - 1))
-        for n, tap in enumerate(_TAPS):
-            aligned = aligned + weights[:, n : n + 1] * other.gather(3, (column + tap).clamp(0, width - 1))
-        return column, t, self._filtered(own - aligned, "detail")
+        place = (column + _SPARE).clamp(0, width + 2 * _SPARE - 1)
+        constant, linear, square, cube = (cubics[:, power : power + 1].gather(3, place) for power in range(4))
+        return column, t, self._filtered(own - (constant + t * (linear + t * (square + t * cube))), "detail")
 
     def _filtered(self, x: Tensor, name: str) -> Tensor:
         kernel = self.get_buffer(name).to(x.dtype)
@@ -154,10 +157,10 @@ def triangle(taps: int) -> Tensor:
 
 
 def _lanczos_polynomials() -> Tensor:
-    """Each Lanczos-3 tap's change from t = 0, as a cubic in t."""
+    """The Lanczos-3 taps as cubics in the fraction t: a row of taps for each power."""
     t = torch.linspace(0, 1, 33, dtype=torch.float64)[:, None]
     distance = t - torch.tensor(_TAPS)
     weights = torch.sinc(distance) * torch.sinc(distance / 3)
     weights = weights / weights.sum(1, keepdim=True)
     powers = t ** torch.arange(1, 4)
-    return (torch.linalg.pinv(powers) @ (weights - weights[0])).T.float()[..., None, None]
+    return torch.cat([weights[:1], torch.linalg.pinv(powers) @ (weights - weights[0])]).float()[:, None, None]
