@@ -52,7 +52,7 @@ class FrameOptions:
         if (pixel_format.is_yuv and self.pixels == "float32") or (self.disparity and not self.region):
             raise TwinsrError("float32 is for RGB and grey frames, and --disparity for a --region: change the options")
 
-        size = Size.parse(self.size) if self.size else None
+        size = Size.parse(self.size) if self.size else calibration.size if calibration else None
         if size is None and (calibration or self.region or self.pitch):
             raise TwinsrError("--rig, --region and --pitch need the frames' size: add --size WIDTHxHEIGHT")
         if size is None and not description.dynamic_size:

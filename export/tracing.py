@@ -16,6 +16,7 @@ from onnxscript import ir
 from torch import Tensor, nn
 
 from twinsr.description import Description, Size
+from twinsr.errors import TwinsrError
 from twinsr.models.network import Network
 from twinsr.models.regions import FullPrecision, OtherView, RowWise
 from twinsr.runtime.graphs.graph import FULL_PRECISION, IR_VERSION, OPSET, OTHER_VIEW, ROW_WISE, describe
@@ -40,6 +41,11 @@ class _Frames(nn.Module):
 
 def trace(network: Network, description: Description, size: Size | None) -> ModelProto:
     """With no `size`, the graph takes any, which the network must allow."""
+    if size is None and network.views == 2 and torch.__version__ < "2.6":
+        raise TwinsrError(
+            f"PyTorch {torch.__version__} cannot export {description.name} for any size: give --size, or export it "
+            "with a newer PyTorch, on any machine"
+        )
     example = size or description.padded(_EXAMPLE)
     views = tuple(torch.zeros(example.height, example.width, 3) for _ in description.inputs)
     states = tuple(network.first_states([view[None] for view in views]))

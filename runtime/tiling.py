@@ -38,7 +38,7 @@ def tile_for(frame: Size, description: Description, most_pixels: int | None = No
         return _rounded_up(shared, description.size_multiple)
 
     pixels, widest = _LOCAL_TILE if description.local else _ATTENDING_TILE
-    if description.size_multiple > 1:  # such a network works at half size
+    if description.local and description.size_multiple > 1:  # such a network works at half size
         pixels *= 2
     width = side(frame.width, widest, description.margin.width)
     return Size(width, side(frame.height, (most_pixels or pixels) // width, description.margin.height))

@@ -2,11 +2,13 @@ import pytest
 from helpers import save, tiny_network
 from hypothesis import settings
 from stand_in_gpu import StandIn
+from toy_video import ToyConfig, ToyVideo
 
 from twinsr.description import Size
 from twinsr.errors import TwinsrError
 from twinsr.export.exporter import export_graph
 from twinsr.host import keep_freed_memory
+from twinsr.models import weights
 from twinsr.models.vgg import download
 from twinsr.models.weights import save_weights
 from twinsr.runtime.graphs.graph import write_graph
@@ -38,6 +40,18 @@ def tiny_onnx(tiny_weights):
     path = tiny_weights.with_suffix(".onnx")
     write_graph(export_graph(tiny_weights, Size(48, 32)), path)
     return path
+
+
+@pytest.fixture(scope="session")
+def toy_video(tmp_path_factory):
+    """The weights of a network with a state. Its graph, of any size, is beside them."""
+    path = tmp_path_factory.mktemp("toy") / "toy.safetensors"
+    network = ToyVideo(ToyConfig())
+    save_weights(network, network.describe("toy"), path)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(weights, "FAMILIES", (*weights.FAMILIES, ToyVideo))
+        write_graph(export_graph(path), path.with_suffix(".onnx"))
+        yield path
 
 
 @pytest.fixture(scope="session")

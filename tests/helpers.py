@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 from fractions import Fraction
+from functools import cache
 from pathlib import Path
 
 import av
@@ -13,8 +14,10 @@ import pytest
 import torch
 
 from twinsr.cli import main
+from twinsr.description import Size
 from twinsr.images import Picture, write_pictures
 from twinsr.models.scglanet import Scglanet, ScglanetConfig
+from twinsr.runtime.rigs.stereo_rig import StereoRig, View
 from twinsr.runtime.sample import motorcycle
 
 ROOT = Path(__file__).parents[1]
@@ -49,8 +52,49 @@ def tiny_network(config=TINY, seed=0):
     return network
 
 
+_motorcycle = cache(motorcycle)
+
+
 def real_pair(width, height):
-    return [cv2.resize(view, (width, height), interpolation=cv2.INTER_AREA) for view in motorcycle()]
+    return [cv2.resize(view, (width, height), interpolation=cv2.INTER_AREA) for view in _motorcycle()]
+
+
+def text_page(width=96, height=64):
+    page = np.full((height, width, 3), 245, np.uint8)
+    for row in range(10, height, 11):
+        cv2.putText(page, "Hello twinsr 123", (1, row), cv2.FONT_HERSHEY_SIMPLEX, 0.35, (10, 10, 10), 1, cv2.LINE_AA)
+    return page
+
+
+def in_colour(rgb, colour):
+    """An RGB frame as a camera of that format gives it: YUV is BT.601 in video range, by OpenCV's own layouts."""
+    if colour in ("rgb", "bgr", "grey"):
+        return np.ascontiguousarray({"rgb": rgb, "bgr": rgb[..., ::-1], "grey": rgb[..., 1]}[colour])
+    matrix = np.array([[65.481, 128.553, 24.966], [-37.797, -74.203, 112], [112, -93.786, -18.214]]) / 255
+    yuv, (height, width) = rgb @ matrix.T + (16, 128, 128), rgb.shape[:2]
+    if colour == "nv12":
+        chroma = yuv[..., 1:].reshape(height // 2, 2, width // 2, 2, 2).mean((1, 3))
+        yuv = np.vstack([yuv[..., 0], chroma.reshape(-1, width)])
+    elif colour != "yuv444":
+        chroma = yuv[..., 1:].reshape(height, width // 2, 2, 2).mean(2).reshape(height, width)
+        yuv = np.dstack([yuv[..., 0], chroma] if colour == "yuyv" else [chroma, yuv[..., 0]])
+    return np.rint(yuv).astype(np.uint8)
+
+
+def rolled_rig(width, height, rolls=(1.5, -1.0), fisheye=False):
+    """Two distorted cameras, each turned about its axis by some degrees."""
+    matrix = np.array([[width, 0, (width - 1) / 2], [0, width, (height - 1) / 2], [0, 0, 1]], float)
+    distortion = np.array([0.25, 0, 0, 0] if fisheye else [-0.08, 0, 0, 0, 0], float)
+    views = [
+        View(matrix, distortion, cv2.Rodrigues(np.radians([0, 0, roll]))[0], np.c_[matrix, [shift, 0, 0]], fisheye)
+        for roll, shift in zip(rolls, (0, -0.1 * width), strict=True)
+    ]
+    return StereoRig(*views, Size(width, height))
+
+
+def saved_rig(rig, folder):
+    rig.save(folder / "rig.json")
+    return folder / "rig.json"
 
 
 def save(path, pixels):

@@ -12,6 +12,7 @@ import itertools
 import sys
 import threading
 import weakref
+from functools import cache, lru_cache
 from importlib.machinery import ModuleSpec
 from types import ModuleType, SimpleNamespace
 
@@ -23,7 +24,6 @@ from twinsr.runtime.graphs.graph import shapes_of
 
 LEFTOVER = 77
 ACTIVATION_BYTES = 4096
-_sessions = {}  # by graph, for all tests: making one takes longer than running it
 
 
 class CudaError(Exception):
@@ -50,7 +50,8 @@ class StandIn:
         return self
 
     def __exit__(self, *_):
-        gc.collect()
+        if self.memory or self.graphs or self.streams:
+            gc.collect()
         assert not self.misuses
         assert (self.memory, self.graphs, self.depth, len(self.streams)) == ({}, {}, 0, 0), "something leaked"
 
@@ -287,6 +288,16 @@ def _bindings(gpu):
     return _module("cuda.bindings.driver", **functions, CUresult=result, CUstreamCaptureMode=modes)
 
 
+@lru_cache(8)  # for all tests: loading a graph takes longer than running it
+def _loaded(model):
+    graph = onnx.load_from_string(model)
+    constants = {tensor.name for tensor in graph.graph.initializer}  # to TensorRT, even where they are inputs too
+    ends = [end for end in (*graph.graph.input, *graph.graph.output[::-1]) if end.name not in constants]
+    types = {end.name: onnx.helper.tensor_dtype_to_np_dtype(end.type.tensor_type.elem_type) for end in ends}
+    inputs = [end.name for end in graph.graph.input if end.name not in constants]
+    return inputs, shapes_of(ends), types, cache(lambda: OnnxSession(graph).session)
+
+
 def _tensorrt(gpu):
     """TensorRT 10.3, the one release line that still has precision flags."""
     data_types = enum.Enum("DataType", "FLOAT UINT8 INT32")
@@ -415,7 +426,7 @@ def _tensorrt(gpu):
                 if gpu.computes:
                     tensors = {name: gpu.view(addresses[name], shapes[name], types[name]) for name in shapes}
                     outputs = [name for name in shapes if name not in inputs]
-                    results = session.run(outputs, {name: tensors[name] for name in inputs})
+                    results = session().run(outputs, {name: tensors[name] for name in inputs})
                     for name, output in zip(outputs, results, strict=True):
                         tensors[name][:] = output[::-1] if gpu.wrong_output else output
 
@@ -426,19 +437,9 @@ def _tensorrt(gpu):
 
     class ICudaEngine:
         def __init__(self, model):
-            graph = onnx.load_from_string(model)
-            constants = {tensor.name for tensor in graph.graph.initializer}  # even where they are inputs too
-            self._inputs = [end.name for end in graph.graph.input if end.name not in constants]
-            ends = [end for end in (*graph.graph.input, *graph.graph.output[::-1]) if end.name not in constants]
-            self._shapes = shapes_of(ends)
-            self._types = {
-                end.name: onnx.helper.tensor_dtype_to_np_dtype(end.type.tensor_type.elem_type) for end in ends
-            }
+            self._inputs, self._shapes, self._types, self._session = _loaded(model)
             gpu.insist(all(map(all, self._shapes.values())), "an engine with no fixed size and no profile")
-            if gpu.computes and model not in _sessions:
-                _sessions[model] = OnnxSession(graph).session
-            self._session = _sessions.get(model)
-            self.num_io_tensors, self.device_memory_size_v2 = len(ends), ACTIVATION_BYTES
+            self.num_io_tensors, self.device_memory_size_v2 = len(self._shapes), ACTIVATION_BYTES
 
         def create_execution_context(self, strategy):
             gpu.need_context("an execution context")

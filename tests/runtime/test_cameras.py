@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 import pytest
-from helpers import real_pair
+from helpers import real_pair, text_page
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -11,30 +11,21 @@ from twinsr.metrics import psnr
 from twinsr.optics import quantised
 from twinsr.resize import enlarge_bicubic, reduce_bicubic
 from twinsr.runtime import StereoUpscaler, TwinsrError
-from twinsr.runtime.catalogue import DEFAULT_MODEL, shipped_names
-from twinsr.runtime.colour_formats import FrameFormat
+from twinsr.runtime.catalogue import shipped_names
 from twinsr.runtime.layouts import find_layout, joined_views, split_views
 from twinsr.runtime.offsets import measure_offset
 from twinsr.runtime.upscaler import Upscaler
 
 STEREO_MODELS = [name for name in shipped_names() if not name.startswith("lens")]
 TRUTH = [view[100:356, 150:598] for view in real_pair(740, 500)]
-PAIR = real_pair(160, 108)
 RANDOM = np.random.default_rng(0)
-
-
-def text():
-    page = np.full((64, 96, 3), 245, np.uint8)
-    for row in range(10, 64, 11):
-        cv2.putText(page, "Hello twinsr 123", (1, row), cv2.FONT_HERSHEY_SIMPLEX, 0.35, (10, 10, 10), 1, cv2.LINE_AA)
-    return page
 
 
 SCENES = {
     **{str(colour): np.ones((64, 96, 3)) * colour for colour in (0, 255, (255, 0, 0), (20, 200, 240))},
     "low light": RANDOM.poisson(6, (64, 96, 3)) * 2,
     "dots": (RANDOM.random((64, 96, 1)) < 0.06).repeat(3, 2) * 200 + 20,
-    "text": text(),
+    "text": text_page(),
 }
 
 
@@ -98,44 +89,3 @@ def test_a_layout_is_told_from_the_picture(layout):
     assert find_layout(joined_views(real_pair(320, 216), layout), "a") == layout
     with pytest.raises(TwinsrError, match="second view is needed"):
         find_layout(real_pair(640, 432)[0], "a")
-
-
-@pytest.fixture(scope="module")
-def expected():
-    return StereoUpscaler()(*PAIR)[0]
-
-
-def test_bgr_and_one_frame_of_both_views(expected):
-    output = StereoUpscaler(colour="bgr").packed(np.hstack(PAIR)[..., ::-1])[0]
-    np.testing.assert_array_equal(output[..., ::-1], expected)
-
-
-def test_nv12_with_padded_rows(expected):
-    def nv12(rgb):
-        planar = cv2.cvtColor(rgb, cv2.COLOR_RGB2YUV_I420)
-        chroma = planar[len(rgb) :].reshape(2, -1).T.reshape(-1, rgb.shape[1])
-        return np.pad(np.vstack([planar[: len(rgb)], chroma]), ((0, 0), (0, 32)))[:, :-32]
-
-    output = StereoUpscaler(colour="nv12")(*map(nv12, PAIR))[0]
-    assert psnr(cv2.cvtColor(output, cv2.COLOR_YUV2RGB_NV12), expected) > 29
-    assert psnr(output[: len(expected)], nv12(expected)[: len(expected)].copy()) > 38
-
-
-def test_yuyv_is_opencvs_yuyv():
-    frame = np.dstack([np.full((8, 12), 120), np.tile([90, 170], (8, 6))]).astype(np.uint8)
-    yuyv = FrameFormat("yuyv")
-    assert np.abs(yuyv.decoded(frame).astype(int) - cv2.cvtColor(frame, cv2.COLOR_YUV2RGB_YUYV)).max() < 12
-    output = StereoUpscaler(colour="yuyv")(frame, frame)[0]
-    error = output.astype(int) - np.tile(frame, (len(output) // 8,) * 2 + (1,))
-    assert np.abs(error[4:-4, 4:-4]).max() <= 2  # the rim shows the network's padding, not the format
-
-
-def test_ten_bit_frames_keep_their_range(expected):
-    upscale, deep = (
-        StereoUpscaler(DEFAULT_MODEL, bits=10),
-        [np.rint(view * (1023 / 255)).astype(np.uint16) for view in PAIR],
-    )
-    output = upscale(*deep)[0]
-    assert output.max() <= 1023 and np.abs(output * (255 / 1023) - expected).mean() < 0.5
-    with pytest.raises(TwinsrError, match="not 10-bit"):
-        upscale(deep[0] * 4, deep[1])

@@ -9,9 +9,7 @@ from twinsr.metrics import psnr
 from twinsr.runtime import StereoUpscaler
 from twinsr.runtime.backends.tensorrt import cuda, library
 
-needs_tensorrt = pytest.mark.skipif(
-    not (cuda.gpu_count() and library.installed()), reason="no GPU with TensorRT"
-)
+needs_tensorrt = pytest.mark.skipif(not (cuda.gpu_count() and library.installed()), reason="no GPU with TensorRT")
 needs_torch_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU for PyTorch")
 needs_onnx_cuda = pytest.mark.skipif(
     "CUDAExecutionProvider" not in onnxruntime.get_available_providers(), reason="no GPU for ONNX Runtime"

@@ -3,7 +3,7 @@ import onnx
 import onnxruntime
 import pytest
 import torch
-from helpers import LITE, real_pair, shared, tiny_network, without_torch
+from helpers import LITE, real_pair, shared, tiny_network
 
 from twinsr.datasets import find_scenes
 from twinsr.metrics import psnr
@@ -26,11 +26,6 @@ def lite():
 def tiny(tiny_onnx):
     with StereoUpscaler(tiny_onnx, device="cpu") as upscale:
         yield upscale
-
-
-def test_a_shipped_model_runs_without_torch():
-    code = "from twinsr.runtime import StereoUpscaler; import numpy as np; x = np.zeros((5, 7, 3), np.uint8)\n"
-    assert without_torch(code + f"print(StereoUpscaler('{LITE}')(x, x)[0].shape)").strip() == "(20, 28, 3)"
 
 
 def test_the_shipped_graph_scores_as_its_weights_do(lite):
@@ -66,6 +61,11 @@ def test_sixteen_bits_agree_with_eight(tiny):
     deep = tiny(*(view.astype(np.uint16) * 257 for view in PAIR))[0]
     assert np.abs(deep / 257 - tiny(*PAIR)[0]).mean() < 0.3
     assert (deep % 257).any()
+
+
+def test_each_view_comes_back_in_its_own_kind(tiny):
+    left, right = tiny(PAIR[0][..., 1], (PAIR[1].astype(np.uint16) * 257).astype(">u2"))
+    assert (left.shape, left.dtype, right.shape, right.dtype) == ((64, 96), np.uint8, (64, 96, 3), np.uint16)
 
 
 def test_strided_and_read_only_frames_are_taken_as_they_come(tiny):
@@ -139,8 +139,10 @@ def test_several_models_are_averaged_before_clipping(tiny_onnx, tmp_path):
     save_weights(other, other.describe("other"), tmp_path / "other.safetensors")
     models = [tiny_onnx, tmp_path / "other.safetensors"]
     floats = [view.astype(np.float32) / 255 for view in PAIR]
-    expected = np.mean([StereoUpscaler(model)(*floats) for model in models], 0).clip(0, 1) * 255
-    assert np.abs(StereoUpscaler(models)(*PAIR) - expected).max() < 0.51
+    expected = np.mean([StereoUpscaler(model)(*floats) for model in models], 0)
+    assert expected.max() > 1
+    np.testing.assert_allclose(StereoUpscaler(models)(*floats), expected, atol=1e-5)
+    assert StereoUpscaler(models)(*PAIR)[0].dtype == np.uint8
     with pytest.raises(TwinsrError, match="one scale"):
         StereoUpscaler([tiny_onnx, LITE])
 

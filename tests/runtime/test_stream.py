@@ -1,3 +1,4 @@
+import queue
 import runpy
 import sys
 import threading
@@ -7,7 +8,7 @@ import numpy as np
 import pytest
 from helpers import ROOT, real_pair, twinsr, write_video
 
-from twinsr.runtime import StereoUpscaler, Stream, TwinsrError
+from twinsr.runtime import StereoUpscaler, Stream, Tagged, TwinsrError
 
 
 class Held:
@@ -90,6 +91,29 @@ def test_a_sources_error_reaches_the_caller_and_leaving_early_stops_the_reader()
     assert not [thread for thread in threading.enumerate() if thread.name == "twinsr-reader"]
 
 
+def test_leaving_does_not_wait_for_a_source_that_has_stalled():
+    camera = queue.Queue()
+    camera.put((-1,))
+    with Stream(abs) as stream:
+        results = stream.map(iter(camera.get, None), grace=0.01)
+        assert next(results) == 1
+        leaving = threading.Thread(target=results.close, daemon=True)
+        leaving.start()
+        leaving.join(10)
+        assert not leaving.is_alive()
+        camera.put((-2,))  # a frame that comes after is not run
+        for reader in (thread for thread in threading.enumerate() if thread.name == "twinsr-reader"):
+            reader.join()
+    assert stream.counters.submitted == 1
+
+
+def test_a_tag_stays_with_its_frame_when_others_are_dropped():
+    with Stream(abs, depth=1, when_full="drop") as stream:
+        assert stream.submit(-3, tag=None).result() == Tagged(None, 3)
+        results = list(stream.map(Tagged(f"at {number}", (-number,)) for number in range(300)))
+    assert results[-1] == ("at 299", 299) and all(result.tag == f"at {result.value}" for result in results)
+
+
 def test_the_camera_loop_example(tmp_path, capsys):
     video = write_video(tmp_path / "a.mp4", [np.hstack(real_pair(64, 48))] * 3)
     runpy.run_path(str(ROOT / "examples/camera_loop.py"))["main"](str(video))
@@ -101,5 +125,5 @@ def test_the_pycuda_example(gpu, tiny_onnx, tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "pycuda", type(sys)("pycuda"))
     twinsr("to-trt", "--model", tiny_onnx, "-o", tmp_path / "a.engine")
     grey = np.full((32, 48, 3), 128, np.uint8)
-    expected = StereoUpscaler(tiny_onnx, device="cpu")._main.run([grey, grey])[0].mean()
+    expected = StereoUpscaler(tiny_onnx, device="cpu")(grey, grey)[0].mean()
     assert runpy.run_path(str(ROOT / "examples/pycuda_buffers.py"))["main"](str(tmp_path / "a.engine")) == expected
