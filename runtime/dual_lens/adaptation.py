@@ -19,12 +19,12 @@ from twinsr.runtime.dual_lens.overlap import Overlap
 from twinsr.runtime.dual_lens.paper.recipe import adapt_paper
 
 
-def first_network(how: Adaptation, scale: int) -> Network:
-    if how.recipe == "paper" and not how.backbone:
+def first_network(options: Adaptation, scale: int) -> Network:
+    if options.recipe == "paper" and not options.backbone:
         with torch.random.fork_rng(devices=[]):
-            torch.default_generator.manual_seed(how.seed)
+            torch.default_generator.manual_seed(options.seed)
             return Rcan(RcanConfig(scale))
-    name = how.backbone or f"lens-x{scale}"
+    name = options.backbone or f"lens-x{scale}"
     network, described = load_weights(weights_path(name))
     if (described.views, described.scale) != (1, scale):
         raise TwinsrError(f"{name} is not a single-view x{scale} network: use lens-x{scale}, or pretrain one")
@@ -32,15 +32,15 @@ def first_network(how: Adaptation, scale: int) -> Network:
 
 
 def adapted(
-    network: Network, overlaps: list[Overlap], camera: Camera, how: Adaptation, device_name: str
+    network: Network, overlaps: list[Overlap], camera: Camera, options: Adaptation, device_name: str
 ) -> tuple[Network, dict[str, Any]]:
     """The trained network, and what the recipe has to report. The caller's random state is left as it was."""
-    device, random = torch_device(device_name), np.random.default_rng(how.seed)
+    device, random = torch_device(device_name), np.random.default_rng(options.seed)
     network = network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
     with torch.random.fork_rng(devices=[]), torch.inference_mode(False), torch.enable_grad():
-        torch.default_generator.manual_seed(how.seed)
-        if how.recipe == "paper":
-            return adapt_paper(network, overlaps, how, device, random), {}
+        torch.default_generator.manual_seed(options.seed)
+        if options.recipe == "paper":
+            return adapt_paper(network, overlaps, options, device, random), {}
         if not isinstance(network, Lens):
             raise TwinsrError(f"the fast recipe adapts lens networks, and this is {network.family}: add --recipe paper")
-        return adapt_fast(network, overlaps, camera, how.steps or STEPS, device, random)
+        return adapt_fast(network, overlaps, camera, options.steps or STEPS, device, random)
