@@ -87,7 +87,7 @@ def camera_x2() -> Recipe:
         EdgeConfig(scale=2, width=40, stages=2, stride=2, high_pass=True, cues=True),
         data=replace(_SHIPPED_DATA, patch="96x48", degradation="camera", generated=0.1, generated_scenes=200, reuse=5),
         losses=_PSNR_LOSS,
-        optimisation=replace(_MUON, steps=60_000, learning_rate=2.5e-3),
+        optimisation=replace(_MUON, steps=44_000, learning_rate=2.5e-3),
         execution=Execution(validate_every=2500, save_every=500),
     )
 
@@ -100,7 +100,7 @@ def camera_x4() -> Recipe:
         network=replace(base.network, scale=4),
         init="camera-x2",
         data=replace(base.data, patch="64x48", reuse=8),
-        optimisation=replace(base.optimisation, steps=26_000, learning_rate=2e-3),
+        optimisation=replace(base.optimisation, steps=20_000, learning_rate=2e-3),
     )
 
 

@@ -17,7 +17,7 @@ from twinsr.runtime import StereoUpscaler
 from twinsr.runtime.catalogue import shipped_names
 from twinsr.runtime.tiling import run_tiled
 
-EDGE_MODELS = [name for name in shipped_names() if name.startswith(("edge", "camera"))]
+EDGE_MODELS = [name for name in shipped_names() if name.startswith(("edge", "camera", "video"))]
 
 
 @settings(max_examples=15)
@@ -39,14 +39,14 @@ def test_unrelated_views_get_no_confidence():
     assert Matcher(1)(left, right)[0].phase[:, 0].median() < 0.1
 
 
-@pytest.mark.parametrize("stride", [1, 2])
+@pytest.mark.parametrize("design", [{}, {"stride": 2}, {"stride": 2, "high_pass": True, "cues": True}], ids=str)
 @torch.no_grad()
-def test_tiles_are_exact(stride):
+def test_tiles_are_exact(design):
     torch.manual_seed(0)
-    network = Edge(EdgeConfig(scale=2, width=8, stages=2, blocks=1, stride=stride)).double().eval()
+    network = Edge(EdgeConfig(scale=2, width=8, stages=2, blocks=1, **design)).double().eval()
     network.head.weight.data *= 50
-    across, down = network.margin
-    pair = [view / 255 for view in real_pair(5 * across // 2 * 2, 5 * down // 2 * 2)]
+    across, down = (side + side % 2 for side in network.margin)
+    pair = [view / 255 for view in real_pair(4 * across + 40, 4 * down + 24)]
 
     def run(views):
         return [view[0].numpy() for view in network.enlarge([torch.tensor(view[None]) for view in views])]

@@ -15,13 +15,15 @@ CELL = 4
 _SEARCH = 5
 """Cells each way."""
 _MOST_PIXELS = CELL * (_SEARCH + 1)
-REACH = 92
+REACH = 104
 """How far away a pixel can be and still affect a vector."""
 _GAIN = 16.0  # keeps squared differences of one grey level above fp16's floor
 _LEVEL = _GAIN / 255
 _STILLNESS = 0.02
 """Each cell of distance adds this share to a cost, so that where all match alike, nothing has moved."""
-_DAMPING = (0.1 * _LEVEL) ** 2
+_DAMPING = (0.03 * _LEVEL) ** 2
+_MISFIT = (2 * _LEVEL) ** 2
+"""A cell whose squared residual is this large counts for a quarter."""
 
 
 class Motion(nn.Module):
@@ -80,14 +82,15 @@ class Motion(nn.Module):
         slopes = F.conv2d(F.pad(now, (1,) * 4, mode="replicate"), self.get_buffer("slopes").to(now.dtype))
         across, down = slopes[:, :1], slopes[:, 1:]
         change = residual + across * moves[:, :1] + down * moves[:, 1:]
-        sums = torch.cat([slopes * slopes, across * down, slopes * change], 1)
+        sums = torch.cat([slopes * slopes, across * down, slopes * change, residual * residual], 1)
         sums = F.avg_pool2d(sums, zoom) if zoom > 1 else sums
-        sums = F.conv2d(sums, self.get_buffer("window").to(now.dtype), padding=2, groups=5)
+        # A cell with no true match, being newly in view, would drag all its neighbours with it.
+        misfit = 1 + F.avg_pool2d(sums[:, 5:], 3, 1, 1) / _MISFIT
+        sums = F.conv2d(sums[:, :5] / (misfit * misfit), self.get_buffer("window").to(now.dtype), padding=2, groups=5)
         squares, mixed, wanted = sums[:, :2] + _DAMPING, sums[:, 2:3], sums[:, 3:] + _DAMPING * flow / step
         xx, yy, x, y = squares[:, :1], squares[:, 1:], wanted[:, :1], wanted[:, 1:]
-        solved = torch.cat([yy * x - mixed * y, xx * y - mixed * x], 1) / (xx * yy - mixed * mixed).clamp(
-            min=_DAMPING**2
-        )
+        determinant = (xx * yy - mixed * mixed).clamp(min=_DAMPING**2)
+        solved = torch.cat([yy * x - mixed * y, xx * y - mixed * x], 1) / determinant
         return (solved * step).clamp(-_MOST_PIXELS, _MOST_PIXELS)
 
 
