@@ -18,7 +18,7 @@ from common import heading, report, twinsr
 from twinsr.datasets import find_scenes, read_pair
 from twinsr.images import Picture, read_rgb, write_pictures, write_views
 from twinsr.media.saving import Saving
-from twinsr.media.video_reading import Frame, Style
+from twinsr.media.video_frames import Frame, Style
 from twinsr.media.video_writing import video_writer
 from twinsr.pairing import pictures_in
 from twinsr.runtime import StereoUpscaler

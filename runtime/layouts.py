@@ -9,9 +9,13 @@ from twinsr.description import size_of
 from twinsr.errors import TwinsrError
 from twinsr.images.picture import Layout
 
-__all__ = ["Layout", "find_layout", "joined_views", "no_layout_error", "seen_layout", "split_views"]
-
-_STACKED, _RIGHT_FIRST = ("top-bottom", "bottom-top"), ("cross-eyed", "bottom-top")
+_STACKED, RIGHT_FIRST = ("top-bottom", "bottom-top"), ("cross-eyed", "bottom-top")
+SWAPPED: dict[Layout, Layout] = {
+    "side-by-side": "cross-eyed",
+    "cross-eyed": "side-by-side",
+    "top-bottom": "bottom-top",
+    "bottom-top": "top-bottom",
+}
 
 _WORKING_PIXELS = 100_000
 _FEATURES = 600
@@ -28,12 +32,12 @@ def split_views(frame: np.ndarray, layout: Layout) -> list[np.ndarray]:
         raise TwinsrError(f"no layout '{layout}': choose from {', '.join(get_args(Layout))}")
     turned = frame if layout in _STACKED else frame.swapaxes(0, 1)
     half = len(turned) // 2
-    halves = [turned[:half], turned[len(turned) - half :]][:: -1 if layout in _RIGHT_FIRST else 1]
+    halves = [turned[:half], turned[len(turned) - half :]][:: -1 if layout in RIGHT_FIRST else 1]
     return halves if layout in _STACKED else [part.swapaxes(0, 1) for part in halves]
 
 
 def joined_views(views: list[np.ndarray], layout: Layout) -> np.ndarray:
-    return np.concatenate(views[:: -1 if layout in _RIGHT_FIRST else 1], axis=0 if layout in _STACKED else 1)
+    return np.concatenate(views[:: -1 if layout in RIGHT_FIRST else 1], axis=0 if layout in _STACKED else 1)
 
 
 def find_layout(frame: np.ndarray, name: object) -> Layout:

@@ -1,3 +1,5 @@
+import sys
+
 import numpy as np
 import pytest
 from helpers import real_pair, refusal, save, twinsr
@@ -73,7 +75,7 @@ def test_models_lists_what_ships(capsys):
 @pytest.mark.parametrize("command", COMMANDS)
 def test_every_command_has_help(command, capsys):
     with pytest.raises(SystemExit) as stopped:
-        twinsr(command, "--help")
+        sys.exit(twinsr(command, "--help") or 0)
     assert stopped.value.code == 0 and "usage" in capsys.readouterr().out
 
 

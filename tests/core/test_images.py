@@ -1,9 +1,12 @@
+import zlib
+from dataclasses import replace
+
 import imagecodecs
 import numpy as np
 import pillow_heif
 import pytest
 import tifffile
-from helpers import real_pair, save
+from helpers import real_pair, save, shared
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image, ImageCms, ImageOps, PngImagePlugin
@@ -29,9 +32,8 @@ PICTURE = real_pair(40, 24)[0]
 def test_pictures_come_upright(tmp_path, orientation, suffix):
     image, path = Image.fromarray(PICTURE), tmp_path / f"a.{suffix}"
     image.getexif()[274] = orientation
-    image.save(
-        path, exif=image.getexif(), quality=100, subsampling="4:4:4", lossless=True
-    ) if suffix != "tif" else image.save(path, exif=image.getexif())
+    best = {} if suffix == "tif" else {"quality": 100, "subsampling": "4:4:4", "lossless": True}
+    image.save(path, exif=image.getexif(), **best)
     upright = ImageOps.exif_transpose(image)
     assert np.abs(read_rgb(path) - np.asarray(upright, int)).max() < 8
     assert read_size(path) == upright.size
@@ -96,6 +98,16 @@ TIFFS = {
     "float": (PICTURE / np.float32(255), {"photometric": "rgb"}, DEEP),
     "signed": (GREY.astype(np.int16), {}, GREY.astype(np.uint16)),
     "inks": (INKS, {"photometric": "separated"}, PICTURE),
+    "deep inks in planes": (
+        np.moveaxis(INKS, 2, 0) * np.uint16(257),
+        {"photometric": "separated", "planarconfig": "separate"},
+        PICTURE,
+    ),
+    "inks and alpha": (
+        np.dstack([INKS, HALF]),
+        {"photometric": "separated", "extrasamples": ["unassalpha"]},
+        np.dstack([PICTURE, HALF]),
+    ),
     "jpeg": (PICTURE, {"compression": "jpeg", "compressionargs": {"level": 100}, "subsampling": (1, 1)}, PICTURE),
 }
 
@@ -242,3 +254,68 @@ def test_a_pngs_metadata_is_found_in_text_chunks(compressed, tmp_path):
     Image.fromarray(PICTURE).save(tmp_path / "a.png", pnginfo=texts)
     picture = read_picture(tmp_path / "a.png")
     assert (picture.pixels.shape, picture.xmp) == ((40, 24, 3), b"<x/>")
+
+
+def test_each_page_of_a_lab_tiff_is_its_own_view(tmp_path):
+    first, second = (Image.fromarray(view).convert("LAB") for view in (PICTURE, PICTURE[::-1]))
+    first.save(tmp_path / "a.tif", save_all=True, append_images=[second])
+    for read, wanted in zip(read_views(tmp_path / "a.tif"), (PICTURE, PICTURE[::-1]), strict=True):
+        assert_like(read.pixels, wanted)
+
+
+@pytest.mark.parametrize(
+    ("contents", "wanted"),
+    [
+        (b"P5\r\n2 1\r\n255\r\n\x07\x09", [[7, 9]]),
+        (b"P5 2 1 255\r\n\x09", [[10, 9]]),
+        (b"P2 2 1 255\n# 3 4\n7 9\n", [[7, 9]]),
+        (
+            b"P7\nWIDTH 1\nHEIGHT 1\nDEPTH 2\nMAXVAL 15\nTUPLTYPE GRAYSCALE_ALPHA\nENDHDR\n\x0f\x05",
+            [[[255] * 3 + [85]]],
+        ),
+    ],
+    ids=["windows", "not windows", "comment", "pam"],
+)
+def test_pnm_as_other_programs_write_it(contents, wanted, tmp_path):
+    (tmp_path / "a").write_bytes(contents)
+    assert read_picture(tmp_path / "a").pixels.tolist() == wanted
+
+
+def test_an_mpos_view_numbers_give_the_order(tmp_path):
+    write_views(tmp_path / "a.mpo", [Picture(PICTURE), Picture(255 - PICTURE)])
+    view_number = b"\x01\xb1\4\0\1\0\0\0"
+    (tmp_path / "a.mpo").write_bytes(
+        (tmp_path / "a.mpo").read_bytes().replace(view_number + b"\1", view_number + b"\3")
+    )
+    assert_like(read_views(tmp_path / "a.mpo")[1].pixels, PICTURE, levels=8)
+
+
+def test_a_pngs_stereo_chunk_gives_the_layout_less_its_padding(tmp_path):
+    view, chunk = PICTURE[:, :21], b"\0\0\0\1sTER\0" + zlib.crc32(b"sTER\0").to_bytes(4, "big")
+    plain = imagecodecs.png_encode(np.hstack([view, view[:, :3] * 0, 255 - view]))
+    (tmp_path / "a.png").write_bytes(plain[:33] + chunk + plain[33:])
+    picture = read_picture(tmp_path / "a.png")
+    assert picture.layout == "cross-eyed"
+    np.testing.assert_array_equal(picture.pixels, np.hstack([view, 255 - view]))
+
+
+def test_a_pngs_gamma_is_kept(tmp_path):
+    chunks = PngImagePlugin.PngInfo()
+    chunks.add(b"gAMA", (100_000).to_bytes(4, "big"))
+    Image.fromarray(PICTURE).save(tmp_path / "a.png", pnginfo=chunks)
+    write_pictures({tmp_path / "b.png": read_picture(tmp_path / "a.png")})
+    with Image.open(tmp_path / "b.png") as written:
+        assert written.info["gamma"] == 1
+
+
+def test_a_spatial_photo_keeps_its_cameras_at_any_size(tmp_path):
+    source = shared("data/formats/heic/vision-pro.HEIC")
+    views = [replace(view, pixels=view.pixels[::40, ::40]) for view in read_views(source)]
+    write_views(tmp_path / "a.heic", views)
+    for before, after in zip(pillow_heif.open_heif(source), pillow_heif.open_heif(tmp_path / "a.heic"), strict=True):
+        old, new = (image.info["heif"]["camera_intrinsic_matrix"] for image in (before, after))
+        assert new == pytest.approx({name: value / 40 for name, value in old.items()})
+    left, right = read_views(tmp_path / "a.heic")
+    assert [left.heif_cameras, right.heif_cameras] == [view.heif_cameras for view in views]
+    assert len(left.heif_cameras) == 3 and left.heif_cameras != right.heif_cameras
+    assert_like(right.pixels, views[1].pixels, levels=8)

@@ -114,6 +114,7 @@ def test_only_our_own_results_are_replaced_unasked(views, tmp_path, capsys):
         ("-o a.mpo --output-layout anaglyph", "its own layout"),
         ("--quality 0", "1 to 100"),
         ("--codec vp3", "no video encoder"),
+        ("--codec hevc", "is for video"),
         ("--sink fakesink", "add --camera"),
         ("--scale 4 --model edge-x2", "enlarges 2 times"),
     ],
@@ -127,3 +128,13 @@ def test_outputs_that_cannot_be_are_refused_first(arguments, message, views, tmp
 def test_a_name_that_is_not_utf_8_is_printed(tmp_path, capsys):
     twinsr("stereo", save(tmp_path / "caf\udce9.png", np.hstack(PAIR)), "-o", tmp_path)
     assert r"caf\udce9_left.png" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("name", "layout"), [("a.png", "cross-eyed"), ("a.jpg", "cross-eyed"), ("a.jpg", "bottom-top")]
+)
+def test_a_frame_with_the_right_view_first_says_so(name, layout, views, tmp_path):
+    twinsr("stereo", *views, "-o", tmp_path / name, "--output-layout", layout)
+    (left, right), found = read_stereo([tmp_path / name])
+    assert found == layout and error(left.pixels, LEFT) < 4 and error(right.pixels, RIGHT) < 4
+    assert left.layout is None

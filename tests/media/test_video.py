@@ -78,3 +78,12 @@ def test_an_opencv_source_is_recorded_and_never_over_an_earlier_recording(tmp_pa
     assert [frame.shape for _, frame in recorded] == [(256, 768, 3)] * 3
     assert np.abs(recorded[0][1].mean((0, 1)) - np.hstack(PAIR).mean((0, 1))).max() < 3
     assert "earlier recording" in refusal(capsys, *command)
+    assert "is an input" in refusal(capsys, "stereo", "--camera", source, "-o", source, "--overwrite")
+
+
+def test_the_end_of_the_longer_video_is_named_once(tmp_path, capsys):
+    eyes = [write_video(tmp_path / f"{count}.mp4", [PAIR[0][:32, :32]] * count) for count in (9, 2)]
+    with pytest.raises(SystemExit, match="1"):
+        twinsr("stereo", *eyes, "-o", tmp_path / "a.mp4")
+    said = capsys.readouterr().err
+    assert said.count("9.mp4") == 1 and "from 0.08 s" in said and len(frames_of(tmp_path / "a.mp4")) == 2

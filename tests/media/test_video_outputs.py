@@ -1,3 +1,4 @@
+import re
 from fractions import Fraction
 from unittest.mock import Mock
 
@@ -8,8 +9,10 @@ from helpers import refusal, shared, twinsr
 from media_files import error, exiftool, ffmpeg, ffprobe, frames_of, make_video, textured_pair
 
 from twinsr.media.saving import Saving
+from twinsr.media.spheres import Sphere
 from twinsr.media.stereo_video import stereo_frames
-from twinsr.media.video_reading import Frame, Style, Track
+from twinsr.media.video_frames import Frame, Style
+from twinsr.media.video_reading import Track
 from twinsr.media.video_writing import is_marked_video, video_writer
 from twinsr.media.yuv import BT709, ColourTags
 from twinsr.runtime import StereoUpscaler
@@ -191,3 +194,40 @@ def test_each_video_has_a_sequence_of_its_own(tmp_path, monkeypatch):
     twinsr("stereo", tmp_path, "-o", tmp_path / "out")
     twinsr("stereo", "--camera", tmp_path / "a.mp4", "-o", tmp_path / "out")
     assert [sequence.call_count for sequence in sequences] == [2, 3, 2]
+
+
+def test_a_vr180_cameras_mesh_is_kept_through_every_container(tmp_path):
+    mesh = Sphere("mshp", (65536, 0, -32768), bytes(8) + b"raw " + np.random.default_rng(0).bytes(70_000))
+    path = tmp_path / "a.mp4"
+    with video_writer(path, Style(Fraction(25), Fraction(1, 25), sphere=mesh), Saving(), "side-by-side") as writer:
+        writer.write(Frame(BOTH, Fraction(0)))
+    for name in ("b.mkv", "c.mov", "d.mp4"):
+        path = rewritten(path, tmp_path / name)
+        assert Track(path).style.sphere == mesh and is_marked_video(path)
+        assert side_data(path)["Stereo 3D"]["type"] == "side by side" and error(frames_of(path)[0][1], BOTH) < 4
+    tags = {key.rpartition(":")[2]: value for key, value in exiftool(path)[0].items()}
+    assert (tags["PoseYawDegrees"], tags["PoseRollDegrees"]) == (1, -0.5)
+
+
+def test_joined_transport_streams_start_at_zero_and_keep_their_sound_in_step(tmp_path):
+    plain = make_video(tmp_path / "a.mp4", [BOTH] * 5, sound="aac")
+    parts = [ffmpeg("-i", plain, "-c", "copy", "-output_ts_offset", at, tmp_path / f"{at}.ts") for at in (900, 0, 500)]
+    (tmp_path / "a.ts").write_bytes(b"".join(part.read_bytes() for part in parts))
+    target = rewritten(tmp_path / "a.ts", tmp_path / "b.mkv")
+    with av.open(str(target)) as container:
+        sounds = [frame.time for frame in container.decode(audio=0)]
+    times = [time for time, _ in frames_of(target)]
+    assert len(times) == 15 and times[0] < 0.05 and times[-1] == pytest.approx(0.6, abs=0.08)
+    assert len(sounds) >= 28 and sounds[-1] == pytest.approx(times[-1], abs=0.06)
+
+
+def test_subtitles_that_overlap_are_shown_together_in_mp4(tmp_path):
+    (tmp_path / "a.srt").write_text("1\n00:00:00,040 --> 00:00:00,160\nOne\n\n2\n00:00:00,080 --> 00:00:00,120\nTwo\n")
+    plain = make_video(tmp_path / "plain.mkv", [BOTH] * 5)
+    source = ffmpeg("-i", plain, "-i", tmp_path / "a.srt", "-c:v", "copy", "-c:s", "ass", tmp_path / "a.mkv")
+    cues = ffmpeg("-i", rewritten(source, tmp_path / "b.mp4"), tmp_path / "b.srt").read_text()
+    assert re.findall(r",(\d+) --> [\d:]+,(\d+)\n([A-Za-z\n]+)\n\n", cues) == [
+        ("040", "080", "One"),
+        ("080", "120", "One\nTwo"),
+        ("120", "160", "One"),
+    ]

@@ -97,15 +97,15 @@ def test_each_field_of_interlaced_video_becomes_a_frame(first_field, tmp_path):
         assert (bright == (np.abs(np.arange(160) - 31.5 - 12 * moment) < 12)).all()
 
 
-@pytest.mark.parametrize("name", ["a.mkv", "a.avi", "a.mp4"])
+@pytest.mark.parametrize("name", ["a.mkv", "a.avi", "a.mp4", "a.flv", "a.ts", "a.wmv", "a.y4m"])
 def test_a_cut_file_is_named_as_cut_and_a_whole_one_is_not(name, tmp_path):
     source = make_video(tmp_path / "source.mov", [BOTH] * 20, options={"g": "1"}, sound="aac")
-    longer_sound = ("-af", "apad=whole_dur=2", "-c:a", "pcm_s16le" if name == "a.avi" else "aac")
-    path = ffmpeg("-i", source, "-c:v", "copy", *longer_sound, "-movflags", "faststart", tmp_path / name)
+    codecs = {"a.avi": "-c:v copy -c:a pcm_s16le", "a.wmv": "-g 1 -q:v 1", "a.y4m": ""}.get(name, "-c:v copy")
+    path = ffmpeg("-i", source, "-af", "apad=whole_dur=2", *codecs.split(), "-movflags", "faststart", tmp_path / name)
     assert not [item for item in Track(path).frames() if isinstance(item, TwinsrError)]
     with av.open(str(path)) as container:
         middle = [packet.pos for packet in container.demux(video=0) if packet.size][10]
-    path.write_bytes(path.read_bytes()[:middle])
+    path.write_bytes(path.read_bytes()[: middle + 9 * (name in ("a.ts", "a.y4m"))])  # these state no length
     *frames, last = Track(path).frames()
     assert "cut short" in str(last) and 9 <= len(frames) <= 11
 

@@ -1,37 +1,28 @@
 """twinsr stereo LEFT [RIGHT] -o OUT"""
 
-import json
 import signal
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 import tyro
 
-from twinsr.commands.options import DEFAULTS, ModelOptions
+from twinsr.commands.options import ModelOptions
+from twinsr.commands.stereo_models import BY_SCALE, Models, checked_cameras_file
 from twinsr.console import printable, run_command
-from twinsr.description import size_of
 from twinsr.errors import TwinsrError
 from twinsr.files import file_errors, refuse_overwriting
 from twinsr.media.jobs import Enlarge, Job, Views
 from twinsr.media.packing import Packing, check_packing
-from twinsr.media.saving import DEFAULT_SAVING, Saving, names_a_file
+from twinsr.media.saving import DEFAULT_SAVING, Saving
 from twinsr.media.sink import Sink
 from twinsr.media.stereo_tasks import Namer, stereo_plan
 from twinsr.media.stills import read_stereo, write_stereo
-from twinsr.media.tasks import Task, check_targets, refuse_replacing, run_plan
-from twinsr.runtime.catalogue import DEFAULT_MODEL
+from twinsr.media.tasks import Task, check_targets, run_plan
 from twinsr.runtime.layouts import Layout
 from twinsr.runtime.rigs.options import NO_RIG, RigOptions
-from twinsr.runtime.stereo import StereoUpscaler
 from twinsr.signals import on_signals, unwind
-
-PICTURE_MODELS = {2: DEFAULT_MODEL, 4: "camera-x4"}
-VIDEO_MODELS = {2: DEFAULT_MODEL, 4: "camera-x4"}
-"""What runs without --model, by scale. Cameras count as video."""
-
-_BY_SCALE = replace(DEFAULTS, model="auto")
 
 
 def stereo(
@@ -50,7 +41,7 @@ def stereo(
     frames: int | None = None,
     sink: str | None = None,
     saving: Saving = DEFAULT_SAVING,
-    options: ModelOptions = _BY_SCALE,
+    options: ModelOptions = BY_SCALE,
 ) -> None:
     """Upscale stereo pictures, folders, video or a camera.
 
@@ -59,7 +50,7 @@ def stereo(
         right: The right view, of the same kind.
         output: A file that gets both views (.mpo, .jps, .jpg, .png, .heic, .mp4, .mkv, ...), or a folder: out/ by
             default. There each result is named as its input; in left/ and right/ where two names clash.
-        scale: Chooses the model, without --model. The default is 2.
+        scale: Chooses the model, unless --model does. The default is 2.
         layout: How one frame holds both views, where neither its tags nor its content tell.
         output_layout: How one output frame holds both views. By default as the input, or else side by side.
         region: Upscale only this part of the left view, and the same part of the right.
@@ -84,13 +75,14 @@ def stereo(
         stack.enter_context(file_errors())
         stack.enter_context(on_signals(unwind, signal.SIGTERM))
         frame_options = {"rig": rig.calibration(), "bits": bits, "region": region, "disparity": disparity}
-        cameras_file = _cameras_file(out, rig.rig, saving) if rig.rig else None
-        models = _Models(stack, options, scale, frame_options, cameras_file)
+        cameras_file = checked_cameras_file(out, rig.rig, saving) if rig.rig else None
+        models = Models(stack, options, scale, frame_options, cameras_file)
         if camera:
-            from twinsr.media.cameras import upscale_cameras  # FFmpeg is slow to load
+            from twinsr.media.cameras import files_among, upscale_cameras  # FFmpeg is slow to load
 
             pipeline = Sink(sink) if sink else None
             written = _recordings(len(camera), out, saving, output_layout) if output or not sink else []
+            refuse_overwriting(files_among(camera), written)
             upscale_cameras(
                 list(camera),
                 written,
@@ -107,49 +99,8 @@ def stereo(
         print(printable(str(path)))
 
 
-class _Models:
-    """Opens each upscaler once, when an input first needs it."""
-
-    def __init__(
-        self,
-        stack: ExitStack,
-        options: ModelOptions,
-        scale: int | None,
-        frame_options: dict[str, Any],
-        cameras_file: Path | None,
-    ) -> None:
-        self._stack, self._options, self._scale = stack, options, scale
-        self.frame_options, self._cameras_file = frame_options, cameras_file
-        self._open: dict[tuple[str, str], StereoUpscaler] = {}
-
-    def upscaler(self, video: bool, colour: str = "rgb") -> StereoUpscaler:
-        model = self._options.model
-        if model == _BY_SCALE.model:
-            model = (VIDEO_MODELS if video else PICTURE_MODELS)[self._scale or 2]
-        if (model, colour) not in self._open:
-            opened = replace(self._options, model=model).open_stereo(colour=colour, **self.frame_options)
-            self._open[model, colour] = self._stack.enter_context(opened)
-            if self._scale not in (None, opened.scale):
-                raise TwinsrError(f"{model} enlarges {opened.scale} times: leave out --scale, or --model")
-        return self._open[model, colour]
-
-    def enlarger(self, video: bool, colour: str = "rgb") -> Enlarge:
-        """For any stills, or for the frames of one video. With a rig, it writes the results' camera matrices once."""
-        upscale = self.upscaler(video, colour)
-        call = upscale.sequence() if video else upscale
-
-        def enlarge(views: Views) -> Views:
-            enlarged = list(call(*views))
-            if self._cameras_file:
-                upscale.output_rig(size_of(views[0]), mono=views[0].ndim == 2).save(self._cameras_file)
-                self._cameras_file = None
-            return enlarged
-
-        return enlarge
-
-
 def _upscale_files(
-    paths: list[Path], output: Path, models: _Models, layout: Layout | None, packing: Packing | None, saving: Saving
+    paths: list[Path], output: Path, models: Models, layout: Layout | None, packing: Packing | None, saving: Saving
 ) -> list[Path]:
     plan = stereo_plan(paths, output, saving, each_whole=bool(layout), pack=bool(packing))
     check_targets(plan.tasks, saving.overwrite)
@@ -160,6 +111,8 @@ def _upscale_files(
 
     def still(task: Task) -> Job:
         pictures, found = read_stereo(task.sources, layout, stretch=not models.frame_options["bits"])
+        if models.changes_geometry:
+            pictures = [replace(picture, heif_cameras=()) for picture in pictures]
         scale = models.upscaler(video=False).scale
 
         def store(views: Views) -> None:
@@ -173,7 +126,7 @@ def _upscale_files(
         from twinsr.media.video import upscale_stereo_video
 
         source = StereoVideo(task.sources, layout, rgb=packing == "anaglyph")
-        if models.frame_options["rig"] or models.frame_options["region"]:  # the frames then show no whole sphere
+        if models.changes_geometry:
             source.styles = [style._replace(sphere=None) for style in source.styles]
         chosen = packing or (layout and source.layout)
         upscale_stereo_video(source, task.targets, models.enlarger(True, source.colour), chosen, saving)
@@ -190,21 +143,6 @@ def _recordings(cameras: int, output: Path, saving: Saving, packing: Packing | N
         raise TwinsrError(f"{taken[0]} holds an earlier recording: move it, choose another -o, or add --overwrite")
     check_targets([Task([], targets, True)], saving.overwrite)
     return targets
-
-
-def _cameras_file(output: Path, rig: tuple[Path, ...], saving: Saving) -> Path:
-    path = output.with_suffix(".cameras.json") if names_a_file(output) else output / "cameras.json"
-    refuse_overwriting([file for given in rig for file in (given, given / path.name)], [path])
-    if not saving.overwrite:
-        refuse_replacing([path], _holds_our_cameras)
-    return path
-
-
-def _holds_our_cameras(path: Path) -> bool:
-    try:
-        return {"format_version", "left", "right", "Q"} <= set(json.loads(path.read_bytes()))
-    except (ValueError, TypeError):
-        return False
 
 
 def main(arguments: list[str]) -> None:

@@ -3,7 +3,6 @@
 Each format's module, and the library behind it, is imported when a file first needs it.
 """
 
-from twinsr.description import MAX_PIXELS, check_size
 from twinsr.images.formats import SUFFIXES, WRITTEN_SUFFIXES, looks_like_picture
 from twinsr.images.picture import MARK, Picture, colour_of, swap_red_and_blue
 from twinsr.images.reading import is_marked_picture, read_picture, read_rgb, read_size, read_views
@@ -11,11 +10,9 @@ from twinsr.images.writing import write_pictures, write_views
 
 __all__ = [
     "MARK",
-    "MAX_PIXELS",
     "SUFFIXES",
     "WRITTEN_SUFFIXES",
     "Picture",
-    "check_size",
     "colour_of",
     "is_marked_picture",
     "looks_like_picture",

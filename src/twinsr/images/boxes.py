@@ -35,8 +35,9 @@ def find_box(data: Any, name: bytes, start: int, end: int) -> Box:
     return next(found for found in boxes_in(data, start, end) if found.name == name)
 
 
-def append_inside(data: bytearray, nested: list[Box], addition: bytes) -> None:
-    """Add to the end of the last box of `nested`, in which each box holds the next."""
-    data[nested[-1].end : nested[-1].end] = addition
+def append_inside(data: bytearray, nested: list[Box], addition: bytes, at: int | None = None) -> None:
+    """Add to the last box of `nested`, in which each box holds the next: at its end, or `at` a place in it."""
+    at = at or nested[-1].end
+    data[at:at] = addition
     for outer in nested:
         data[outer.start : outer.start + 4] = pack(">I", outer.end - outer.start + len(addition))

@@ -11,7 +11,7 @@ from types import ModuleType
 _SIGNATURES = {
     "png": rb"\x89PNG",
     "tiff": rb"II[*+]\0|MM\0[*+]",
-    "pnm": rb"P[2356][\s#]",
+    "pnm": rb"P[23567][\s#]",
     "pillow": rb"\xff\xd8\xff|RIFF....WEBP|BM....\0*.{0,4}\0\0|GIF8|....ftyp(?:avi[fs]|m[is]f1.{4,20}avif)",
     "heif": rb"....ftyp(?:hei[cxms]|hev[cx]|m[is]f1)",
 }
@@ -24,7 +24,7 @@ _WRITERS = {
     "pillow": (".webp", ".avif", ".bmp"),
 }
 WRITTEN_SUFFIXES = tuple(suffix for suffixes in _WRITERS.values() for suffix in suffixes)
-SUFFIXES = (*WRITTEN_SUFFIXES, ".gif", ".jp2", ".pbm", ".tga")
+SUFFIXES = (*WRITTEN_SUFFIXES, ".gif", ".jp2", ".pam", ".pbm", ".tga")
 
 
 def looks_like_picture(path: Path) -> bool:

@@ -1,8 +1,8 @@
 """HEIC, through libheif, which turns pictures upright and widens 10 and 12 bits to 16."""
 
 import io
+from dataclasses import replace
 from pathlib import Path
-from struct import pack, unpack_from
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,7 @@ import pillow_heif
 from PIL.ExifTags import Base
 
 from twinsr.description import Size, check_size, size_of
-from twinsr.images.boxes import Box, append_inside, box, boxes_in, find_box, full_box
+from twinsr.images.heif_stereo import as_stereo_pair, stored_cameras
 from twinsr.images.metadata import EXIF_PREFIX, parsed
 from twinsr.images.picture import ColourCodes, Header, Picture, chroma_sampling, with_straight_alpha
 
@@ -19,7 +19,6 @@ KEEPS_COLOUR_CODES, KEEP_ALPHA = True, (".heic", ".heif", ".hif")
 _MODES = {1: "L", 3: "RGB", 4: "RGBA"}
 _BT601_MATRIX, _BT2020_MATRIX, _BT2020_PRIMARIES = 6, 9, 9
 _TILE, _LARGEST_UNTILED = 1024, 4096
-_FULL_BOX_BYTES = 4
 
 
 def header(path: Path, any_size: bool = False) -> Header:
@@ -32,10 +31,24 @@ def header(path: Path, any_size: bool = False) -> Header:
 def read(path: Path, stereo: bool) -> list[Picture]:
     file = pillow_heif.open_heif(path, convert_hdr_to_8bit=False)
     groups = file.info.get("entity_groups", []) if stereo else []
-    numbers = next((group["images"] for group in groups if group["type"] == "ster"), [file.primary_index])
+    pair = next((group for group in groups if group["type"] == "ster"), None)
+    numbers = pair["images"] if pair else [file.primary_index]
     for number in numbers:
         check_size(Size(*file[number].size), path)
-    return [_picture(file[number]) for number in numbers]
+    pictures = [_picture(file[number]) for number in numbers]
+    if not pair:
+        return pictures
+    data, main = path.read_bytes(), file.info
+    # An iPhone may give the date and camera only to a third, flat picture.
+    return [
+        replace(
+            picture,
+            exif=picture.exif or main.get("exif"),
+            xmp=picture.xmp or main.get("xmp"),
+            heif_cameras=stored_cameras(data, item, pair["id"]),
+        )
+        for picture, item in zip(pictures, pair["entities"], strict=True)
+    ]
 
 
 def encode(pictures: list[Picture], suffix: str, quality: int | None) -> bytes:
@@ -63,7 +76,9 @@ def encode(pictures: list[Picture], suffix: str, quality: int | None) -> bytes:
         tile_size=tile,
         enc_params={"preset": "superfast"},
     )
-    return _as_stereo_pair(bytearray(encoded.getvalue())) if len(pictures) == 2 else encoded.getvalue()
+    if len(pictures) == 1:
+        return encoded.getvalue()
+    return as_stereo_pair(encoded.getvalue(), [picture.heif_cameras for picture in pictures])
 
 
 def _picture(image: Any) -> Picture:
@@ -73,38 +88,3 @@ def _picture(image: Any) -> Picture:
     nclx = info.get("nclx_profile")
     codes = ColourCodes(nclx["color_primaries"], nclx["transfer_characteristics"]).unless_srgb() if nclx else None
     return Picture(pixels, info.get("icc_profile"), codes, info.get("exif"), info.get("xmp"))
-
-
-def _as_stereo_pair(data: bytearray) -> bytes:
-    """Add the 'ster' group of ISO/IEC 23008-12, which pillow-heif reads but cannot write."""
-    meta = find_box(data, b"meta", 0, len(data))
-    parts = {part.name: part for part in boxes_in(data, meta.body + _FULL_BOX_BYTES, meta.end)}
-    listing = boxes_in(data, parts[b"iinf"].body + _FULL_BOX_BYTES + 2, parts[b"iinf"].end)
-    items = [unpack_from(">IH2x4s", data, entry.body) for entry in listing]
-    shown = [number for flags, number, kind in items if kind in (b"hvc1", b"grid") and not flags & 1]
-    views = [number for number in shown if number not in _auxiliary_items(data, parts.get(b"iref"))]
-    unused = 1 + max(number for _, number, _ in items)
-    group = box(b"grpl", full_box(b"ster", pack(">4I", unused, 2, *views)))
-    _shift_locations(data, parts[b"iloc"], len(group))
-    append_inside(data, [meta], group)
-    return bytes(data)
-
-
-def _auxiliary_items(data: bytearray, references: Box | None) -> set[int]:
-    """Alpha planes."""
-    links = boxes_in(data, references.body + _FULL_BOX_BYTES, references.end) if references else ()
-    return {unpack_from(">H", data, link.body)[0] for link in links if link.name == b"auxl"}
-
-
-def _shift_locations(data: bytearray, locations: Box, shift: int) -> None:
-    """libheif gives each item in the file's body a base offset."""
-    version, sizes, base_sizes, count = unpack_from(">B3xBBH", data, locations.body)
-    at, base_bytes = locations.body + 8, base_sizes >> 4
-    for _ in range(count):
-        in_body = not version or not data[at + 3] & 15
-        at += 6 if version else 4
-        if in_body:
-            base = int.from_bytes(data[at : at + base_bytes], "big")
-            data[at : at + base_bytes] = (base + shift).to_bytes(base_bytes, "big")
-        at += base_bytes
-        at += 2 + unpack_from(">H", data, at)[0] * ((sizes >> 4) + (sizes & 15))

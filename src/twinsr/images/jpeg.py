@@ -3,6 +3,7 @@
 import io
 import logging
 import re
+from contextlib import suppress
 from struct import pack
 from typing import Any
 
@@ -44,7 +45,7 @@ def stated_layout(image: Any) -> Layout | None:
 
 
 def seek_second_view(image: Any) -> bool:
-    """Move to an MPO's right view, if it has one. Phones put thumbnails, gain maps and depth maps in MPO files too."""
+    """Move to an MPO's other view, if it has one. Phones put thumbnails, gain maps and depth maps in MPO files too."""
     kinds = [entry["Attribute"]["MPType"] for entry in getattr(image, "mpinfo", {}).get(_ENTRIES, [])]
     typed = [number for number, kind in enumerate(kinds) if number and re.search("Disparity|Multi-Angle", kind)]
     if typed:
@@ -60,6 +61,18 @@ def seek_second_view(image: Any) -> bool:
     return False
 
 
+def view_number(image: Any) -> int | None:
+    """The place of an MPO's current picture among its views, from the left. The first stored need not be the first."""
+    for _, payload in getattr(image, "applist", ()):
+        if payload.startswith(_MPF_PREFIX):
+            with suppress(ValueError, KeyError):
+                tags = Directories(payload.removeprefix(_MPF_PREFIX))
+                entries, following = tags.read(tags.first)
+                attributes = tags.read(following)[0] if _ENTRIES in entries and following else entries
+                return tags.number(attributes[_VIEW_NUMBER])
+    return None
+
+
 def _descriptions(image: Any) -> list[bytes]:
     return [payload for _, payload in image.applist if payload.startswith((_XMP_PREFIX, b"urn:iso"))]
 
@@ -68,7 +81,8 @@ def encode(pictures: list[Picture], suffix: str, quality: int | None) -> bytes:
     heads = [_START + _metadata_segments(picture) for picture in pictures]
     bodies = [_body(picture, quality or 95) for picture in pictures]
     if len(pictures) == 1:
-        descriptor = _segment(_APP3, _JPS_PREFIX + bytes([0, 0, 2, 1])) if suffix == ".jps" else b""
+        codes = [codes for codes, layout in _JPS_LAYOUTS.items() if layout == pictures[0].layout]
+        descriptor = _segment(_APP3, _JPS_PREFIX + bytes([0, *codes[0], 1])) if codes else b""
         return heads[0] + descriptor + bodies[0]
     second = heads[1] + _mpf_segment(2) + bodies[1]
     first_size = len(heads[0]) + len(_mpf_segment(1, bytes(32))) + len(bodies[0])

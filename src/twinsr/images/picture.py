@@ -51,7 +51,11 @@ class Picture:
     white: int | None = None
     """The largest value that the pixels can have, where that is less than their type's."""
     layout: Layout | None = None
-    """How the file says that the pixels hold two views."""
+    """How the file says that the pixels hold two views. JPEG can say any layout, and PNG the two side by side."""
+    png_colours: tuple[tuple[bytes, bytes], ...] = ()
+    """The chunks of gamma, primaries and HDR levels, which only another PNG can take."""
+    heif_cameras: tuple[bytes, ...] = ()
+    """The boxes by which Apple's devices know a spatial photo, which only another stereo HEIC can take."""
 
 
 class Header(NamedTuple):

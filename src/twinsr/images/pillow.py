@@ -11,7 +11,7 @@ import numpy as np
 from PIL import Image
 from PIL.ExifTags import Base
 
-from twinsr.description import MAX_PIXELS, Size, check_size
+from twinsr.description import MAX_PIXELS, Size, check_size, size_of
 from twinsr.errors import TwinsrError
 from twinsr.images import jpeg
 from twinsr.images.formats import first_bytes
@@ -45,18 +45,38 @@ def header(path: Path, any_size: bool = False) -> Header:
 
 def read(path: Path, stereo: bool) -> list[Picture]:
     with _opened(path) as image:
-        if image.format not in ("MPO", "TIFF") and getattr(image, "is_animated", False):
+        if image.format != "MPO" and getattr(image, "is_animated", False):
             warn_of_further_pictures(path)
         if image.format == "AVIF":
             return [_avif(path, image)]
         orientation, layout = _orientation(image, 1), jpeg.stated_layout(image)
         first = replace(_picture(image, orientation), layout=layout)
+        first_number = jpeg.view_number(image)
         if not stereo or not jpeg.seek_second_view(image):
             return [first]
         check_size(Size(*image.size), path)
         # Many writers give the second view no metadata of its own.
         second = _picture(image, _orientation(image, orientation))
-        return [first, replace(first, pixels=second.pixels, exif=second.exif or first.exif)]
+        views = [first, replace(first, pixels=second.pixels, exif=second.exif or first.exif)]
+        second_number = jpeg.view_number(image)
+        return views[::-1] if first_number and second_number and second_number < first_number else views
+
+
+def read_page(path: Path, number: int) -> Picture:
+    with _opened(path) as image:
+        image.seek(number)
+        return _picture(image, 1)  # the TIFF decoder turns it upright
+
+
+def rgb_of_inks(cmyk: np.ndarray, profile: bytes | None) -> np.ndarray:
+    """Both of uint8."""
+    image = Image.frombytes("CMYK", size_of(cmyk), cmyk.tobytes())
+    if not profile:
+        return np.array(image.convert("RGB"))
+    from PIL import ImageCms
+
+    srgb = ImageCms.createProfile("sRGB")
+    return np.array(ImageCms.profileToProfile(image, io.BytesIO(profile), srgb, outputMode="RGB"))
 
 
 def encode(pictures: list[Picture], suffix: str, quality: int | None) -> bytes:
@@ -81,14 +101,10 @@ def encode(pictures: list[Picture], suffix: str, quality: int | None) -> bytes:
 
 def _picture(image: Image.Image, orientation: int) -> Picture:
     profile, info = image.info.get("icc_profile"), image.info
-    if image.mode == "CMYK" and profile:
-        from PIL import ImageCms
-
-        srgb = ImageCms.createProfile("sRGB")
-        image = ImageCms.profileToProfile(image, io.BytesIO(profile), srgb, outputMode="RGB") or image
-    if image.mode not in ("L", "LA", "RGB", "RGBA", "I", "I;16", "F"):
+    if image.mode not in ("L", "LA", "RGB", "RGBA", "CMYK", "I", "I;16", "F"):
         image = image.convert("L" if image.mode == "1" else "RGBA" if image.has_transparency_data else "RGB")
-    return Picture(upright(np.array(image), orientation), profile, exif=info.get("exif"), xmp=info.get("xmp"))
+    pixels = rgb_of_inks(np.array(image), profile) if image.mode == "CMYK" else np.array(image)
+    return Picture(upright(pixels, orientation), profile, exif=info.get("exif"), xmp=info.get("xmp"))
 
 
 def _avif(path: Path, image: Image.Image) -> Picture:
@@ -106,8 +122,6 @@ def _avif(path: Path, image: Image.Image) -> Picture:
 
 
 def _orientation(image: Image.Image, otherwise: int) -> int:
-    if image.format == "TIFF":  # its decoder applies it
-        return 1
     in_xmp = re.search(rb'tiff:Orientation(?:="|>)(\d)', image.info.get("xmp") or b"")
     return parsed(image.info.get("exif")).get(Base.Orientation, int(in_xmp[1]) if in_xmp else otherwise)
 

@@ -13,7 +13,7 @@ from PIL.ExifTags import Base
 
 from twinsr.description import Size, check_size
 from twinsr.images.metadata import parsed
-from twinsr.images.picture import ColourCodes, Header, Picture, upright, upright_size, warn_of_further_pictures
+from twinsr.images.picture import ColourCodes, Header, Layout, Picture, upright, upright_size, warn_of_further_pictures
 
 KEEPS_COLOUR_CODES, KEEP_ALPHA = True, (".png", ".pns")
 
@@ -21,6 +21,9 @@ _SIGNATURE = b"\x89PNG\r\n\x1a\n"
 _XMP_KEYWORD = b"XML:com.adobe.xmp"
 _COLOUR_TYPES = {1: 0, 3: 2, 4: 6}
 _FILTER_UP = 2
+_COLOUR_CHUNKS = (b"sRGB", b"gAMA", b"cHRM", b"mDCV", b"cLLI")
+# The sTER chunk's modes. The second view starts at a multiple of 8 columns, after up to 7 of padding.
+_STEREO_LAYOUTS: dict[bytes, Layout] = {b"\0": "cross-eyed", b"\1": "side-by-side"}
 _LARGEST_METADATA, _CHUNK_BYTES = 16_000_000, 1 << 20
 
 logging.getLogger("imagecodecs").addHandler(logging.NullHandler())  # libpng warns of much that is harmless
@@ -41,8 +44,22 @@ def read(path: Path, stereo: bool) -> list[Picture]:
     exif, profile, codes, xmp = (chunks.get(name) for name in (b"eXIf", b"iCCP", b"cICP", _XMP_KEYWORD))
     if b"acTL" in chunks:
         warn_of_further_pictures(path)
-    pixels = upright(imagecodecs.png_decode(path.read_bytes()), parsed(exif).get(Base.Orientation, 1))
-    return [Picture(pixels, profile, ColourCodes(*codes[:2]).unless_srgb() if codes else None, exif, xmp)]
+    pixels = imagecodecs.png_decode(path.read_bytes())
+    width = pixels.shape[1]
+    padding = -width % 16
+    layout = _STEREO_LAYOUTS.get(chunks.get(b"sTER", b"")) if padding < 8 else None
+    if layout and padding:
+        pixels = np.delete(pixels, slice((width - padding) // 2, (width + padding) // 2), axis=1)
+    picture = Picture(
+        upright(pixels, parsed(exif).get(Base.Orientation, 1)),
+        profile,
+        ColourCodes(*codes[:2]).unless_srgb() if codes else None,
+        exif,
+        xmp,
+        layout=layout,
+        png_colours=tuple((name, chunks[name]) for name in _COLOUR_CHUNKS if name in chunks),
+    )
+    return [picture]
 
 
 def encode(pictures: list[Picture], suffix: str, quality: int | None) -> bytes:
@@ -59,6 +76,8 @@ def encode(pictures: list[Picture], suffix: str, quality: int | None) -> bytes:
         (b"IHDR", pack(">IIBB3x", width, height, 8 * pixels.itemsize, _COLOUR_TYPES[channels])),
         (b"cICP", picture.colour_codes and bytes([*picture.colour_codes, 0, 1])),  # RGB, of full range
         (b"iCCP", picture.icc_profile and b"ICC profile\0\0" + zlib.compress(picture.icc_profile)),
+        *picture.png_colours,
+        *((b"sTER", mode) for mode, layout in _STEREO_LAYOUTS.items() if layout == picture.layout and width % 16 == 0),
         (b"eXIf", picture.exif),
         (b"iTXt", picture.xmp and _XMP_KEYWORD + bytes(5) + picture.xmp),
         *((b"IDAT", packed[start : start + _CHUNK_BYTES]) for start in range(0, len(packed), _CHUNK_BYTES)),

@@ -1,7 +1,9 @@
-"""PGM and PPM, whose headers state their white."""
+"""PGM, PPM and PAM, whose headers state their white. OpenCV ignores it, and Pillow reduces deep colour to 8 bits."""
 
+import math
 import re
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,27 +14,35 @@ from twinsr.images.picture import MARK, Header, Picture, colour_of
 KEEPS_COLOUR_CODES, KEEP_ALPHA = False, ()
 
 _HEADER = re.compile(rb"P([2356])" + rb"(?:\s|#[^\r\n]*[\r\n])+(\d+)" * 3 + rb"\s")
+_PAM_HEADER = re.compile(rb"P7\s.*?\nENDHDR\r?\n", re.DOTALL)
 _HEADER_BYTES = 65536
 _COMMENT = f"\n# {MARK}\n".encode()
 
 
+class _Fields(NamedTuple):
+    text: bytes
+    size: Size
+    channels: int
+    white: int
+
+
 def header(path: Path, any_size: bool = False) -> Header:
     fields = _fields(path)
-    size = Size(int(fields[2]), int(fields[3]))
     if not any_size:
-        check_size(size, path)
-    return Header(size, MARK if _COMMENT in fields[0] else None)
+        check_size(fields.size, path)
+    return Header(fields.size, MARK if _COMMENT in fields.text else None)
 
 
 def read(path: Path, stereo: bool) -> list[Picture]:
-    """OpenCV ignores the stated white, and Pillow reduces deep colour to 8 bits."""
-    (width, height), fields = header(path).size, _fields(path)
-    kind, white = int(fields[1]), int(fields[4])
-    shape = (height, width, 3 if kind in (3, 6) else 1)
-    stored, count = np.dtype(">u2" if white > 255 else "u1"), int(np.prod(shape))
-    with path.open("rb") as file:
-        file.seek(fields.end())
-        values = np.fromfile(file, stored, count) if kind > 3 else np.fromfile(file, np.uint16, count, sep=" ")
+    text, size, channels, white = _fields(path)
+    check_size(size, path)
+    shape, stored = (size.height, size.width, channels), np.dtype(">u2" if white > 255 else "u1")
+    body, count = path.read_bytes()[len(text) :], math.prod(shape)
+    if text.startswith((b"P2", b"P3")):
+        values = np.fromstring(re.sub(rb"#.*", b"", body), np.uint16, sep=" ")[:count]
+    else:
+        ends_in_crlf = text.endswith(b"\r") and body.startswith(b"\n") and len(body) > count * stored.itemsize
+        values = np.frombuffer(body, stored, count, offset=int(ends_in_crlf))
     return [Picture(values.astype(stored.newbyteorder("=")).reshape(shape), white=white)]
 
 
@@ -44,8 +54,14 @@ def encode(pictures: list[Picture], suffix: str, quality: int | None) -> bytes:
     return (b"P5" if grey else b"P6") + _COMMENT + fields + pixels.astype(f">u{pixels.itemsize}").tobytes()
 
 
-def _fields(path: Path) -> re.Match[bytes]:
-    fields = _HEADER.match(first_bytes(path, _HEADER_BYTES))
-    if not fields or not 0 < int(fields[4]) <= 65535:
+def _fields(path: Path) -> _Fields:
+    start = first_bytes(path, _HEADER_BYTES)
+    if found := _HEADER.match(start):
+        kind, width, height, white = map(int, found.groups())
+        channels = 3 if kind in (3, 6) else 1
+    elif found := _PAM_HEADER.match(start):
+        named = dict(re.findall(rb"(?m)^(\w+)[ \t]+(\d+)", found[0]))
+        width, height, channels, white = (int(named[key]) for key in (b"WIDTH", b"HEIGHT", b"DEPTH", b"MAXVAL"))
+    if not found or not 0 < white <= 65535 or not 0 < channels <= 4:
         raise ValueError("its header has no size and maximum")
-    return fields
+    return _Fields(found[0], Size(width, height), channels, white)

@@ -7,6 +7,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+import cv2
 import numpy as np
 import tifffile
 from PIL import Image
@@ -28,11 +29,20 @@ from twinsr.images.picture import (
     with_straight_alpha,
 )
 
+log = logging.getLogger(__name__)
+
 KEEPS_COLOUR_CODES, KEEP_ALPHA = False, (".tif", ".tiff")
 
 _XMP, _BYTE = 700, 1
 _CFA_PATTERN_SIZE = 33421
 _MOST_SAMPLES = 8
+_COLOUR_SAMPLES = {
+    PHOTOMETRIC.MINISBLACK: 1,
+    PHOTOMETRIC.MINISWHITE: 1,
+    PHOTOMETRIC.PALETTE: 1,
+    PHOTOMETRIC.RGB: 3,
+    PHOTOMETRIC.SEPARATED: 4,
+}
 
 logging.getLogger("tifffile").addHandler(logging.NullHandler())  # it logs each odd tag
 
@@ -104,18 +114,31 @@ def _picture(page: Any, path: Path) -> Picture:
     ends = (offset + count for offset, count in zip(page.dataoffsets, page.databytecounts, strict=True))
     if max(ends) > page.parent.filehandle.size:
         raise ValueError("it is cut short")
-    kind = page.photometric
-    decodes_to_rgb = kind == PHOTOMETRIC.RGB or (kind == PHOTOMETRIC.YCBCR and page.compression == COMPRESSION.JPEG)
-    if not decodes_to_rgb and kind not in (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.MINISWHITE, PHOTOMETRIC.PALETTE):
-        return pillow.read(path, stereo=False)[0]  # inks, Lab and YCbCr, which tifffile does not convert
+    is_jpeg = page.compression == COMPRESSION.JPEG
+    kind = PHOTOMETRIC.RGB if page.photometric == PHOTOMETRIC.YCBCR and is_jpeg else page.photometric
+    if kind not in _COLOUR_SAMPLES:
+        return pillow.read_page(path, page.index)  # Lab and YCbCr, which tifffile does not convert
+    profile, xmp = page.tags.valueof(Base.InterColorProfile), page.tags.valueof(_XMP)
+    pixels, white = _pixels(page, kind, path)
+    if kind == PHOTOMETRIC.SEPARATED:
+        inks = cv2.convertScaleAbs(pixels, alpha=255 / white)
+        pixels, white = np.dstack([pillow.rgb_of_inks(inks[..., :4], profile), inks[..., 4:]]), 255
+    return Picture(
+        upright(pixels, page.tags.valueof(Base.Orientation, 1)),
+        profile,
+        xmp=xmp.encode() if isinstance(xmp, str) else xmp,
+        white=white,
+    )
 
+
+def _pixels(page: Any, kind: PHOTOMETRIC, path: Path) -> tuple[np.ndarray, int]:
+    """The colours with any straight alpha, and their largest value."""
     # Unsqueezed, the axes are: separate samples, depth, rows, columns, interleaved samples.
     planes = page.asarray(squeeze=False)[:, 0]
     samples = np.moveaxis(planes, 0, -1).reshape(*planes.shape[1:3], -1)
     samples = samples.view(np.uint8) if samples.dtype == bool else samples
     white = 1 if samples.dtype.kind == "f" else 2 ** int(np.max(page.bitspersample)) - 1
-    count = 3 if decodes_to_rgb else 1
-    colours, extra = samples[..., :count], samples[..., count : count + 1]
+    colours, extras = np.split(samples, [_COLOUR_SAMPLES[kind]], axis=2)
     if kind == PHOTOMETRIC.MINISWHITE:
         colours = white - colours
     elif kind == PHOTOMETRIC.PALETTE:
@@ -123,16 +146,11 @@ def _picture(page: Any, path: Path) -> Picture:
         colours, white = palette.astype(np.uint8)[colours[..., 0]], 255
     # A further sample of no stated meaning, such as infrared, is not transparency.
     meaning = page.extrasamples[0] if page.extrasamples else EXTRASAMPLE.UNASSALPHA
-    pixels = np.dstack([colours, extra]) if extra.size and meaning != EXTRASAMPLE.UNSPECIFIED else colours
-    if meaning == EXTRASAMPLE.ASSOCALPHA:
-        pixels = with_straight_alpha(pixels, white)
-    xmp = page.tags.valueof(_XMP)
-    return Picture(
-        upright(pixels, page.tags.valueof(Base.Orientation, 1)),
-        page.tags.valueof(Base.InterColorProfile),
-        xmp=xmp.encode() if isinstance(xmp, str) else xmp,
-        white=white,
-    )
+    alphas = 0 if meaning == EXTRASAMPLE.UNSPECIFIED else 1
+    if extras.shape[2] > alphas:
+        log.warning("left out the channels of %r that are neither colour nor transparency", str(path))
+    pixels = np.dstack([colours, extras[..., :alphas]])
+    return with_straight_alpha(pixels, white) if meaning == EXTRASAMPLE.ASSOCALPHA else pixels, white
 
 
 def _exif(file: Any, offset: int) -> bytes:

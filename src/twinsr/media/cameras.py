@@ -1,10 +1,11 @@
 """Live cameras through an upscaler, to a recording or a GStreamer pipeline."""
 
+import os
 import queue
 import signal
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, closing, suppress
 from fractions import Fraction
 from itertools import chain, count, islice, tee
@@ -20,7 +21,7 @@ from twinsr.media.saving import Saving
 from twinsr.media.sink import Sink
 from twinsr.media.stereo_video import Step, search_layout, split_step
 from twinsr.media.video import run_steps, stereo_writer
-from twinsr.media.video_reading import Frame, Style
+from twinsr.media.video_frames import Frame, Style
 from twinsr.runtime.layouts import Layout
 from twinsr.signals import on_signals
 
@@ -33,7 +34,7 @@ class Cameras:
 
     def __init__(self, sources: list[str]) -> None:
         """Sources are what OpenCV's VideoCapture takes: an index, a device or a GStreamer pipeline."""
-        self.name, self.live = sources[0], not Path(sources[0][:255]).is_file()
+        self.name, self.live = sources[0], not files_among(sources)
         self._cameras = [cv2.VideoCapture(int(source) if source.isdecimal() else source) for source in sources]
         for source, camera in zip(sources, self._cameras, strict=True):
             if not camera.isOpened():
@@ -78,6 +79,10 @@ class Cameras:
         return None
 
 
+def files_among(sources: Iterable[str]) -> list[Path]:
+    return [Path(source) for source in sources if os.path.isfile(source)]  # noqa: PTH113 - a long pipeline is no error
+
+
 def upscale_cameras(
     sources: list[str],
     targets: list[Path],
@@ -106,7 +111,8 @@ def upscale_cameras(
             if record:
                 record(views)
             if sink:
-                sink.write(packed([view.pixels for view in views], packing or left_first(layout)), float(cameras.rate))
+                both = packed([view.pixels for view in views], packing or left_first(layout))
+                sink.write(both, float(cameras.rate), cameras.live)
 
         counts = run_steps(steps, enlarge, write, frames, cameras.live)
     refuse_if_any_failed(*counts)

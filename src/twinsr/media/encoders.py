@@ -7,7 +7,7 @@ import av
 
 from twinsr.description import Size
 from twinsr.errors import TwinsrError
-from twinsr.media.video_reading import Style
+from twinsr.media.video_frames import Style
 from twinsr.runtime.layouts import Layout
 
 _SOFTWARE = {"h264": "libx264", "hevc": "libx265", "h265": "libx265", "av1": "libsvtav1"}

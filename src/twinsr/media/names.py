@@ -10,6 +10,7 @@ VIDEO_SUFFIXES = (
     *WRITTEN_VIDEO_SUFFIXES,
     *_JPEG_STREAMS,
     *(".m4v", ".mk3d", ".avi", ".webm", ".wmv", ".mts", ".m2ts", ".ts", ".mpg", ".mpeg", ".h264", ".h265", ".y4m"),
+    *(".flv", ".ogv", ".3gp", ".vob", ".mxf", ".hevc"),
 )
 
 
@@ -25,6 +26,6 @@ def is_video(path: Path) -> bool:
         return suffix in VIDEO_SUFFIXES
     if suffix in VIDEO_SUFFIXES:
         return True
-    from twinsr.media.video_reading import opens_as_video
+    from twinsr.media.containers import opens_as_video
 
     return opens_as_video(path)

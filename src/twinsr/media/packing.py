@@ -7,12 +7,11 @@ import numpy as np
 
 from twinsr.errors import TwinsrError
 from twinsr.images import colour_of
-from twinsr.runtime.layouts import Layout, joined_views
+from twinsr.runtime.layouts import RIGHT_FIRST, SWAPPED, Layout, joined_views
 
 Packing = Literal["side-by-side", "cross-eyed", "top-bottom", "bottom-top", "anaglyph"]
 
 CROSS_EYED_SUFFIXES = (".jps", ".pns")
-_RIGHT_FIRST: dict[Packing, Layout] = {"cross-eyed": "side-by-side", "bottom-top": "top-bottom"}
 
 
 def packed(views: list[np.ndarray], packing: Packing) -> np.ndarray:
@@ -24,7 +23,7 @@ def packed(views: list[np.ndarray], packing: Packing) -> np.ndarray:
 
 
 def left_first(layout: Layout | None) -> Layout:
-    return _RIGHT_FIRST.get(layout, layout) if layout else "side-by-side"
+    return SWAPPED[layout] if layout in RIGHT_FIRST else layout or "side-by-side"
 
 
 def check_packing(target: Path, packing: Packing | None) -> None:

@@ -57,7 +57,9 @@ class Saving:
             raise TwinsrError(f"cannot write {output}: save {kind}")
 
     def check_suits(self, kinds: set[bool]) -> None:
-        """Refuse a format that fits none of the inputs. `kinds` says of each whether it is a video."""
+        """Refuse a format or codec that fits none of the inputs. `kinds` says of each whether it is a video."""
+        if self.codec and kinds == {False}:
+            raise TwinsrError("--codec is for video: for pictures, give --format, or a file's name with -o")
         if self.format and not self.keeps_format and kinds and not any(map(self.asked_suffix, kinds)):
             inputs = "videos" if True in kinds else "pictures"
             raise TwinsrError(f"the inputs are {inputs}, and cannot become {self.format}: choose another --format")

@@ -1,17 +1,18 @@
 """What a video says about how to show its frames. PyAV hands over FFmpeg's structs as bytes."""
 
 from fractions import Fraction
-from struct import unpack_from
-from typing import Any, Literal, NamedTuple
+from struct import pack, unpack_from
+from typing import Any, Literal
 
 from av.filter import Graph
 
+from twinsr.media.spheres import Sphere
 from twinsr.runtime.layouts import Layout
 
 # AVStereo3DType, AVStereo3DView and AVSphericalProjection.
 _SIDE_BY_SIDE, _TOP_BOTTOM, _FRAME_SEQUENCE, _CHECKERBOARD, _QUINCUNX, _LINES, _COLUMNS = range(1, 8)
 _RIGHT_VIEW, _INVERTED = 2, 1
-EQUIRECTANGULAR, CUBEMAP, _TILE, _HALF_EQUIRECTANGULAR, _RECTILINEAR = range(5)
+_EQUIRECTANGULAR, _CUBEMAP, _TILE, _HALF_EQUIRECTANGULAR, _RECTILINEAR = range(5)
 
 _LAYOUTS: dict[int, tuple[Layout, Layout]] = {
     _SIDE_BY_SIDE: ("side-by-side", "cross-eyed"),
@@ -22,15 +23,6 @@ Weave = Literal["frames", "rows", "columns"]
 _WEAVES: dict[int, Weave] = {_FRAME_SEQUENCE: "frames", _LINES: "rows", _COLUMNS: "columns"}
 _KINDS = ("STEREO3D", "DISPLAYMATRIX", "SPHERICAL", "MASTERING_DISPLAY_METADATA", "CONTENT_LIGHT_LEVEL")
 _NEWER_THAN_PYAV_17 = range(28, 40)
-
-
-class Sphere(NamedTuple):
-    projection: int
-    pose: tuple[int, ...]
-    """Yaw, pitch and roll, in 1/65536 of a degree."""
-    bounds: tuple[int, ...]
-    """The share of the sphere that is cut off at the top, bottom, left and right, of 2**32."""
-    padding: int
 
 
 class SideData:
@@ -81,9 +73,11 @@ class SideData:
         projection, *pose, left, top, right, bottom, padding = unpack_from("4i5I", self._data["SPHERICAL"])
         if projection == _HALF_EQUIRECTANGULAR:
             left = right = 2**30 - 1
-        if projection in (_TILE, _HALF_EQUIRECTANGULAR):
-            projection = EQUIRECTANGULAR
-        return None if projection == _RECTILINEAR else Sphere(projection, (*pose,), (top, bottom, left, right), padding)
+        if projection in (_EQUIRECTANGULAR, _TILE, _HALF_EQUIRECTANGULAR):
+            return Sphere("equi", (*pose,), pack(">5I", 0, top, bottom, left, right))
+        if projection == _CUBEMAP:
+            return Sphere("cbmp", (*pose,), pack(">3I", 0, 0, padding))
+        return None if projection == _RECTILINEAR else Sphere(None, (*pose,), b"")
 
     @property
     def mastering_display(self) -> str | None:

@@ -3,19 +3,17 @@
 import io
 import logging
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from fractions import Fraction
 from pathlib import Path
 from typing import Any
 
 import av
 
-from twinsr.media.video_reading import fraction, moving_pictures
+from twinsr.media.containers import ATTACHED_PICTURE, fraction, moving_pictures, packets_of
+from twinsr.media.track_conversions import Carry, as_aac, as_plain_text, copied
 
 log = logging.getLogger(__name__)
-
-Carry = Callable[[Any], list[Any]]
-"""From a source's packet to the output's."""
 
 # Tags that tell of the source's own bytes or pixels.
 _STALE = re.compile(
@@ -27,7 +25,6 @@ _APPLE_KEYS = {f"com.apple.quicktime.{key}": key.partition(".")[0] for key in ("
 # Of a language's two codes, the QuickTime muxer knows one.
 _QUICKTIME_LANGUAGES = {"deu": "ger", "fre": "fra", "nld": "dut", "zho": "chi", "ell": "gre"}
 _TEXT_SUBTITLES = ("ass", "ssa", "subrip", "srt", "mov_text", "webvtt", "text")
-_AAC_RATES, _AAC_BITS_A_CHANNEL = (8000, 11025, 16000, 22050, 24000, 32000, 44100, 48000, 88200, 96000), 96_000
 
 
 def kept_tags(tags: dict[str, str]) -> dict[str, str]:
@@ -44,7 +41,7 @@ class SideTracks:
         pictures = [stream.index for stream in moving_pictures(source)]
         others = [stream for stream in source.streams if stream.index not in pictures]
         self._carriers = {stream.index: carry for stream in others if (carry := self._carrier(stream))}
-        self._packets = _packets(source, [stream for stream in others if stream.index in self._carriers])
+        self._packets = _packets(source, set(self._carriers))
         self._damaged: set[int] = set()
 
     def write_until(self, time: Fraction | None) -> None:
@@ -66,15 +63,18 @@ class SideTracks:
         lists_chapters = 0 < stream.frames <= len(stream.container.chapters())
         if stream.type == "data" and ("timecode" in stream.metadata or lists_chapters):
             return None  # the muxer makes these tracks anew, from the metadata
+        if int(stream.disposition) & ATTACHED_PICTURE:
+            log.warning("left out the cover picture of %r", str(self._path))
+            return None
         if stream.type == "attachment" and is_matroska:
             self._output.add_stream_from_template(stream)
             return None
         if stream.type in ("audio", "subtitle") and codec and _can_copy(stream, self._output.format.name):
-            added, carry = _copied(stream, self._output)
+            added, carry = copied(stream, self._output)
         elif stream.type == "audio" and codec and codec.sample_rate and codec.layout.nb_channels:
-            added, carry = _as_aac(stream, self._output)
+            added, carry = as_aac(stream, self._output)
         elif stream.type == "subtitle" and codec and codec.name in _TEXT_SUBTITLES:
-            added, carry = _as_plain_text(stream, self._output, is_matroska)
+            added, carry = as_plain_text(stream, self._output)
         else:
             what = f"{stream.type} track {stream.index}{f' ({codec.name})' if codec else ''} of {str(self._path)!r}"
             is_known = codec or stream.type == "attachment"
@@ -87,9 +87,10 @@ class SideTracks:
         return carry
 
 
-def _packets(source: Any, streams: list[Any]) -> Iterator[Any]:
+def _packets(source: Any, tracks: set[int]) -> Iterator[Any]:
     try:
-        yield from source.demux(streams) if streams else ()
+        if tracks:
+            yield from (packet for packet in packets_of(source) if packet.stream.index in tracks)
     except av.FFmpegError:
         return  # the pictures' reader names the cut
 
@@ -105,43 +106,3 @@ def _can_copy(stream: Any, container: str) -> bool:
     except (ValueError, av.FFmpegError):
         return False
     return True
-
-
-def _copied(stream: Any, output: Any) -> tuple[Any, Carry]:
-    added = output.add_stream_from_template(stream)
-
-    def carry(packet: Any) -> list[Any]:
-        packet.stream = added
-        return [packet] if packet.size else []
-
-    return added, carry
-
-
-def _as_aac(stream: Any, output: Any) -> tuple[Any, Carry]:
-    codec = stream.codec_context
-    channels = min(codec.layout.nb_channels, 8)
-    rate = codec.sample_rate if codec.sample_rate in _AAC_RATES else 48000
-    layout = {1: "mono", 2: "stereo", 3: "3.0", 4: "4.0", 5: "5.0", 6: "5.1", 7: "7.1", 8: "7.1"}[channels]
-    added = output.add_stream("aac", rate, layout=layout, bit_rate=min(_AAC_BITS_A_CHANNEL, 4 * rate) * channels)
-
-    def carry(packet: Any) -> list[Any]:
-        packets = [encoded for sound in packet.decode() for encoded in added.encode(sound)]
-        return packets if packet.size else packets + added.encode(None)
-
-    return added, carry
-
-
-def _as_plain_text(stream: Any, output: Any, is_matroska: bool) -> tuple[Any, Carry]:
-    """Matroska's SubRip packets are the bare text. MP4's start with its length."""
-    added = output.add_mux_stream("subrip" if is_matroska else "mov_text", time_base=Fraction(1, 1000))
-
-    def carry(packet: Any) -> list[Any]:
-        text = b"\n".join(line.dialogue for line in packet.decode()) if packet.size else b""
-        if not text:
-            return []
-        converted = av.Packet(text if is_matroska else len(text).to_bytes(2, "big") + text)
-        converted.stream, converted.time_base, converted.is_keyframe = added, packet.time_base, True
-        converted.pts, converted.dts, converted.duration = packet.pts, packet.pts, packet.duration
-        return [converted]
-
-    return added, carry

@@ -11,9 +11,11 @@ import numpy as np
 
 from twinsr.errors import TwinsrError
 from twinsr.images.picture import colour_of, eight_bit
+from twinsr.media.containers import moving_pictures, opened
 from twinsr.media.side_data import Weave
-from twinsr.media.video_reading import Frame, Style, Track, moving_pictures, opened
-from twinsr.runtime.layouts import Layout, no_layout_error, seen_layout, split_views
+from twinsr.media.video_frames import Frame, Style
+from twinsr.media.video_reading import Track
+from twinsr.runtime.layouts import RIGHT_FIRST, SWAPPED, Layout, no_layout_error, seen_layout, split_views
 
 log = logging.getLogger(__name__)
 
@@ -102,6 +104,10 @@ def in_step(tracks: list[Track], rgb: bool) -> Iterator[Step]:
         times = {index: head.time - starts[index] for index, head in enumerate(heads) if head}
         if not times:
             return
+        if len(times) < len(streams):
+            ((longer, at),) = times.items()
+            yield TwinsrError(f"{tracks[longer].path} goes on from {float(at):.2f} s, where the other view ends")
+            return
         due = [index for index, at in times.items() if at - min(times.values()) <= tolerance]
         if len(due) == len(streams):
             yield [head for head in heads if head]
@@ -168,5 +174,4 @@ def _layout(track: Track) -> Layout:
             if tags.layout:
                 return tags.layout
             raise
-    right_first: dict[Layout, Layout] = {"side-by-side": "cross-eyed", "top-bottom": "bottom-top"}
-    return right_first[seen] if tags.layout in right_first.values() else seen
+    return SWAPPED[seen] if tags.layout in RIGHT_FIRST else seen

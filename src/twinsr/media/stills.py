@@ -25,7 +25,7 @@ def read_stereo(
         (both,) = pictures
         by_name: Layout | None = "cross-eyed" if path.suffix.lower() in CROSS_EYED_SUFFIXES else None
         layout = layout or both.layout or by_name or find_layout(both.pixels, path)
-        return [replace(both, pixels=view) for view in split_views(both.pixels, layout)], layout
+        return [replace(both, pixels=view, layout=None) for view in split_views(both.pixels, layout)], layout
     sizes = [size_of(picture.pixels) for picture in pictures]
     if sizes[0] != sizes[1]:
         other = sources[1] if sources[1:] else "its second view"
@@ -46,8 +46,10 @@ def write_stereo(
         packing = packing or layout
     if suffix == ".mpo" or (suffix in _HEIF_SUFFIXES and not packing):
         return write_views(targets[0], pictures, saving.quality)
-    both = packed([picture.pixels for picture in pictures], packing or left_first(layout))
-    return write_pictures({targets[0]: replace(pictures[0], pixels=both)}, saving.quality)
+    packing = packing or left_first(layout)
+    pixels = packed([picture.pixels for picture in pictures], packing)
+    both = replace(pictures[0], pixels=pixels, layout=None if packing == "anaglyph" else packing)
+    return write_pictures({targets[0]: both}, saving.quality)
 
 
 def dual_lens_job(task: Task, scale: int, saving: Saving, stretch: bool) -> Job:

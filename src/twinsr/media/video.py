@@ -12,7 +12,8 @@ from twinsr.media.packing import Packing, left_first, packed
 from twinsr.media.saving import Saving
 from twinsr.media.stereo_video import Step, StereoVideo, in_step
 from twinsr.media.tasks import Task
-from twinsr.media.video_reading import Frame, Style, Track
+from twinsr.media.video_frames import Frame, Style
+from twinsr.media.video_reading import Track
 from twinsr.media.video_writing import video_writer
 from twinsr.runtime.layouts import Layout
 
@@ -68,7 +69,7 @@ def run_steps(
 
     def job(step: Step) -> Job | Failure:
         if isinstance(step, TwinsrError):
-            return Failure("a frame", step)
+            return Failure("part of the video", step)
         return Job(f"the frame at {float(step[0].time):.2f} s", [frame.pixels for frame in step], partial(store, step))
 
     jobs: Iterator[Job | Failure] = map(job, steps)

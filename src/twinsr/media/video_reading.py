@@ -4,94 +4,25 @@ from collections.abc import Generator, Iterator
 from contextlib import closing, contextmanager
 from fractions import Fraction
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import av
 import cv2
-import numpy as np
 from av.video.reformatter import VideoReformatter
 
 from twinsr.description import Size, check_size
 from twinsr.errors import TwinsrError
 from twinsr.images.picture import upright, upright_size
-from twinsr.media.side_data import SideData, Sphere, filter_graph
+from twinsr.media.containers import fraction, moving_pictures, opened, packets_of
+from twinsr.media.cuts import Length
+from twinsr.media.side_data import SideData, filter_graph
+from twinsr.media.spheres import stored_mesh
+from twinsr.media.video_frames import Frame, Style, planes_of
 from twinsr.media.yuv import BT601, BT709, FULL_RANGE, LIMITED_RANGE, UNSPECIFIED, ColourTags, rgb_of
 
-_ATTACHED_PICTURE, _MULTILAYER = 1 << 10, 1 << 21
+_MULTILAYER = 1 << 21
 _TOP_FIELD_FIRST, _BOTTOM_FIELD_FIRST = (2, 4), (3, 5)  # AVFieldOrder
 _PACKETS_TO_A_FIRST_FRAME = 1000
-_CAMERA_COLOURS = ColourTags(BT601, FULL_RANGE)
-
-
-class Frame(NamedTuple):
-    pixels: np.ndarray
-    """HxW or HxWx3, of uint8 or uint16."""
-    time: Fraction
-    duration: Fraction | None = None
-
-
-class Style(NamedTuple):
-    """What an output keeps of its source."""
-
-    rate: Fraction
-    time_base: Fraction
-    rgb: bool = True
-    """The frames are RGB or grey of full range, and not the stream's own Y, U and V."""
-    sampling: str = "420"
-    colours: ColourTags = _CAMERA_COLOURS
-    pixel_shape: Fraction = Fraction(1)
-    codec: str = "h264"
-    sphere: Sphere | None = None
-    mastering_display: str | None = None
-    light_level: str | None = None
-    source: Path | None = None
-    """The file whose sound, subtitles, chapters and metadata go along."""
-    stream: int = 0
-
-
-@contextmanager
-def opened(path: Path) -> Iterator[Any]:
-    # PyAV 19 dropped this option, and no longer needs it for tags that are not UTF-8.
-    lenient: dict[str, Any] = {"metadata_errors": "replace"} if int(av.__version__.split(".")[0]) < 19 else {}
-    try:
-        # A playlist in disguise may not send FFmpeg to the network.
-        container = av.open(str(path.resolve()), options={"protocol_whitelist": "file"}, **lenient)
-    except av.FFmpegError as error:
-        raise TwinsrError(
-            f"{path} is missing, cut short or not a video ({error.strerror}): name a whole file"
-        ) from error
-    with container:
-        yield container
-
-
-def opens_as_video(path: Path) -> bool:
-    try:
-        with opened(path) as container:
-            name = container.format.name
-            is_still = name.startswith("image2") or name.endswith("_pipe") or name in ("tty", "bin", "ico")
-            return not is_still and bool(moving_pictures(container))
-    except TwinsrError:
-        return False
-
-
-def moving_pictures(container: Any) -> list[Any]:
-    """The video tracks, less cover art."""
-    return [
-        stream
-        for stream in container.streams.video
-        if stream.codec_context and stream.codec_context.format and not int(stream.disposition) & _ATTACHED_PICTURE
-    ]
-
-
-def fraction(rational: Any) -> Fraction:
-    """0 for FFmpeg's "unknown"."""
-    return Fraction(rational.numerator, rational.denominator) if rational else Fraction(0)
-
-
-def planes_of(frame: Any) -> list[np.ndarray]:
-    """Writable views of a planar frame's own memory."""
-    dtype = np.uint16 if frame.format.components[0].bits > 8 else np.uint8
-    return [np.frombuffer(plane, dtype).reshape(plane.height, -1)[:, : plane.width] for plane in frame.planes]
 
 
 class Track:
@@ -153,7 +84,7 @@ class Track:
             colours,
             1 / shape if tags.orientation > 4 else shape,
             stream.codec_context.name,
-            tags.sphere,
+            tags.sphere or stored_mesh(self.path),
             tags.mastering_display,
             tags.light_level,
             self.path,
@@ -199,9 +130,9 @@ class Track:
         step = max(1, round(1 / (self._rate * self._time_base)))
         last = None
         with self._opened() as (container, stream):
-            length = _Length(container, stream, 1 / self._rate)
+            length = Length(self.path, container, stream, 1 / self._rate)
             try:
-                for packet in container.demux():
+                for packet in packets_of(container):
                     length.count(packet)
                     decoded = _decoded(packet) if packet.stream.index == stream.index else []
                     if isinstance(decoded, av.FFmpegError):
@@ -215,42 +146,8 @@ class Track:
             except av.FFmpegError as error:
                 yield TwinsrError(f"{self.path} is cut short after {length.reached} ({error.strerror})")
                 return
-            if length.is_short:
-                yield TwinsrError(f"{self.path} is cut short: it ends after {length.reached} of {length.stated}")
-
-
-class _Length:
-    """How far the packets go, against the length that the header states. Other containers state none."""
-
-    def __init__(self, container: Any, stream: Any, frame_time: Fraction) -> None:
-        kind, unit = container.format.name, fraction(stream.time_base)
-        self._only, self._frame_time, self._end, self._stated = stream.index, frame_time, Fraction(0), Fraction(0)
-        self._ends_in_a_packet = False
-        if "matroska" in kind:  # it states the longest track's
-            self._only, self._stated = None, Fraction(container.duration or 0, av.time_base)
-        elif "mp4" in kind:
-            self._stated = ((stream.start_time or 0) + (stream.duration or 0)) * unit
-        elif kind == "avi":
-            self._stated = stream.frames * unit
-
-    def count(self, packet: Any) -> None:
-        at = packet.dts if packet.pts is None else packet.pts
-        if at is not None and self._only in (None, packet.stream.index):
-            unit = fraction(packet.time_base)
-            self._end = max(self._end, at * unit + ((packet.duration or 0) * unit or self._frame_time))
-            self._ends_in_a_packet = packet.is_corrupt
-
-    @property
-    def is_short(self) -> bool:
-        return bool(self._stated) and (self._ends_in_a_packet or self._stated - self._end > 2.5 * self._frame_time)
-
-    @property
-    def reached(self) -> str:
-        return f"{float(self._end):.2f} s"
-
-    @property
-    def stated(self) -> str:
-        return f"{float(self._stated):.2f} s"
+            if shortfall := length.shortfall():
+                yield TwinsrError(f"{self.path} is cut short: it ends after {shortfall}")
 
 
 def _deinterlacing(first: Any, codec: Any) -> str | None:

@@ -17,12 +17,12 @@ from twinsr.errors import TwinsrError, first_line
 from twinsr.files import atomic_write
 from twinsr.images import MARK
 from twinsr.images.formats import first_bytes
+from twinsr.media.containers import opened
 from twinsr.media.encoders import encoder_named, encoder_options, pixel_format
 from twinsr.media.saving import Saving
-from twinsr.media.side_data import CUBEMAP, EQUIRECTANGULAR
 from twinsr.media.side_tracks import SideTracks, kept_tags
-from twinsr.media.spatial_tags import ROOM_IN_TITLE, tag_matroska, tag_mp4
-from twinsr.media.video_reading import Frame, Style, opened, planes_of
+from twinsr.media.spatial_tags import room_in_title, tag_matroska, tag_mp4
+from twinsr.media.video_frames import Frame, Style, planes_of
 from twinsr.media.yuv import without_colour, yuv_of
 from twinsr.runtime.layouts import Layout, split_views
 
@@ -55,7 +55,7 @@ def is_marked_video(path: Path) -> bool:
 @contextmanager
 def video_writer(path: Path, style: Style, saving: Saving, layout: Layout | None = None) -> Iterator["VideoWriter"]:
     """The file appears when the block ends well. It is tagged as 3D if each frame holds two views in a `layout`."""
-    if style.sphere and style.sphere.projection not in (EQUIRECTANGULAR, CUBEMAP):
+    if style.sphere and not style.sphere.projection:
         log.warning("%r will not be tagged with its source's lens projection, which only Apple defines", str(path))
         style = style._replace(sphere=None)
     kind = _CONTAINERS[path.suffix.lower()]
@@ -118,7 +118,7 @@ class VideoWriter:
         if self._container.format.name == "matroska":
             if self._layout:
                 self._video.metadata["stereo_mode"] = _STEREO_MODES[self._layout]
-            self._video.metadata["title"] = self._video.metadata.get("title", "") + ROOM_IN_TITLE
+            self._video.metadata["title"] = self._video.metadata.get("title", "") + room_in_title(style.sphere)
 
     def _video_stream(self, size: Size, form: str) -> Any:
         style, name = self.style, self._encoder.name
@@ -155,9 +155,8 @@ class VideoWriter:
     def _mux(self, packets: list[Any], time: Fraction | None) -> None:
         for packet in packets:
             packet.duration = self._durations.pop(packet.pts, 0)
-            if (
-                time is None and self._count <= 2
-            ):  # nothing is reordered, and x265 leaves the decoding times of so few frames unset
+            # x265 leaves the decoding times of so few frames unset, and reorders none of them.
+            if time is None and self._count <= 2:
                 packet.dts = packet.pts
             self._container.mux(packet)
         if self._side_tracks:
