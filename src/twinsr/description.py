@@ -69,6 +69,8 @@ class Description:
     """Whether the network can be exported as one graph for every size."""
     row_attention: bool = False
     """Whether a pixel attends to the other view's whole row. It then takes something even from an unrelated view."""
+    keeps_brightness: bool = False
+    """Whether the network holds local brightness by itself, so that the frame path adds no correction."""
     size_multiple: int = 1
     """Frame sides and tile corners must be multiples of this."""
     size: Size | None = None
