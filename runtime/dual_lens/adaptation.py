@@ -9,22 +9,22 @@ from twinsr.errors import TwinsrError
 from twinsr.models.devices import torch_device
 from twinsr.models.lens import Lens
 from twinsr.models.network import Network
-from twinsr.models.rcan import Rcan, RcanConfig
 from twinsr.models.weights import load_weights
 from twinsr.runtime.catalogue import weights_path
 from twinsr.runtime.dual_lens.camera import Camera
 from twinsr.runtime.dual_lens.fast import STEPS, adapt_fast
 from twinsr.runtime.dual_lens.options import Adaptation
 from twinsr.runtime.dual_lens.overlap import Overlap
+from twinsr.runtime.dual_lens.paper.choices import is_untrained, untrained_backbone
 from twinsr.runtime.dual_lens.paper.recipe import adapt_paper
 
 
 def first_network(options: Adaptation, scale: int) -> Network:
-    if options.recipe == "paper" and not options.backbone:
-        with torch.random.fork_rng(devices=[]):
-            torch.default_generator.manual_seed(options.seed)
-            return Rcan(RcanConfig(scale))
+    if options.recipe == "paper" and is_untrained(options.backbone):
+        return untrained_backbone(options.backbone, scale, options.seed)
     name = options.backbone or f"lens-x{scale}"
+    if is_untrained(name):
+        raise TwinsrError(f"the fast recipe starts from trained weights, and {name} has none: add --recipe paper")
     network, described = load_weights(weights_path(name))
     if (described.views, described.scale) != (1, scale):
         raise TwinsrError(f"{name} is not a single-view x{scale} network: use lens-x{scale}, or pretrain one")

@@ -14,6 +14,8 @@ Part = Literal["alignment", "spatial", "frequency", "contrastive", "sampling", "
 class PaperOptions:
     without: tuple[Part, ...] = ()
     """Parts of the paper recipe to switch off, as in its ablation."""
+    flow: str = "flownet"
+    """The flow network: flownet, spynet, pwcnet, or your own as module:Class."""
     schedule: Literal["auto", "synthetic", "real"] = "auto"
     """The authors' two sets of patch sizes and lengths. 'auto' is 'real' for overlaps over 512 pixels."""
     alignment_steps: int = 1000
@@ -27,10 +29,14 @@ class Adaptation:
     recipe: RecipeName = "fast"
     """'fast' takes seconds. 'paper' is ZeDuSR as published: minutes on a GPU, longer on a CPU."""
     backbone: str | None = None
-    """Pretrained single-view weights to start from. With the paper recipe, this is ZeDuSR*."""
+    """Single-view weights to start from, which with the paper recipe is ZeDuSR*.
+
+    That recipe also takes an untrained rcan (its default), csnln or swinir, or your own as module:Class.
+    """
     steps: int | None = None
     """Updates of the upscaling network, if not the recipe's own."""
     seed: int = 0
+    """Decides the patches and any random start."""
     paper: PaperOptions = field(default_factory=PaperOptions)
 
     def __post_init__(self) -> None:
@@ -40,6 +46,8 @@ class Adaptation:
             raise TwinsrError("steps must be at least 1, and the seed at least 0")
         if self.recipe == "fast" and self.paper != PaperOptions(vgg=self.paper.vgg):
             raise TwinsrError("these options belong to the paper recipe: add --recipe paper")
+        if "alignment" in self.paper.without and self.paper.flow != PaperOptions.flow:
+            raise TwinsrError("without alignment there is no flow network: leave out --flow")
 
 
 DEFAULT_ADAPTATION = Adaptation()

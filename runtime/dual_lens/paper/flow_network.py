@@ -15,7 +15,7 @@ def _encoder_layer(inputs: int, outputs: int, kernel: int, stride: int) -> nn.Mo
 
 
 class FlowNetwork(nn.Module):
-    """Any module with this `forward` can take its place."""
+    """Any module with this `forward` can take its place, through `--flow module:Class`."""
 
     def __init__(self) -> None:
         super().__init__()

@@ -39,15 +39,15 @@ _MASKED_BELOW = 0.1
 
 
 def adapt_paper(
-    network: Network, overlaps: list[Overlap], how: Adaptation, device: torch.device, random: Generator
+    network: Network, overlaps: list[Overlap], adaptation: Adaptation, device: torch.device, random: Generator
 ) -> Network:
-    options = how.paper
+    options = adaptation.paper
     large = max(overlaps[0].sampler.size) > _REAL_ABOVE
     schedule = SCHEDULES[options.schedule if options.schedule != "auto" else "real" if large else "synthetic"]
     samplers = [PatchSampler(*aligned_pair(overlap, options, schedule, device), schedule.patch) for overlap in overlaps]
 
     optimiser = torch.optim.Adam(network.parameters(), _RATE, fused=True)
-    steps = how.steps or schedule.steps
+    steps = adaptation.steps or schedule.steps
     for step in counted(steps, "training"):
         scheduled = step * schedule.steps / steps
         optimiser.param_groups[0]["lr"] = _RATE / 2 ** sum(scheduled >= at for at in schedule.halvings)

@@ -1,6 +1,6 @@
 """What training, export and the runtime expect of every network."""
 
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
 from typing import Any, ClassVar
 
 import torch
@@ -8,16 +8,24 @@ from torch import Tensor, nn
 
 from twinsr.description import Description, Size, StateShape
 
+DEFINED: dict[str, type["Network"]] = {}
+"""Every subclass that this process has imported, by family. Weights can name only these."""
+
+
+@dataclass(frozen=True)
+class PlainConfig:
+    scale: int = 2
+
 
 class Network(nn.Module):
     """Maps (batch, views, H, W, 3) RGB in [0, 1] to (batch, views, sH, sW, 3), unclipped.
 
-    A subclass is built from one frozen dataclass of JSON values, with a `scale` field, and is listed in
-    `weights.FAMILIES`.
+    A subclass is built from one frozen dataclass of JSON values, with a `scale` field, and defines `enlarge`.
     """
 
     family: ClassVar[str]
-    config_type: ClassVar[type]
+    """What weights files call it: by default, the class's name."""
+    config_type: ClassVar[type] = PlainConfig
     views: ClassVar[int]
     local: ClassVar[bool] = False
     """Whether nothing beyond `margin` affects a pixel. Then tiles are exact."""
@@ -25,6 +33,15 @@ class Network(nn.Module):
     size_multiple = 1
     state_shape: StateShape | None = None
     """Set by a network that remembers earlier frames, which then defines `advance`."""
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        # With its parent's name or settings, it would be saved or rebuilt as its parent.
+        cls.family = vars(cls).get("family", cls.__name__)
+        DEFINED.pop(cls.family, None)
+        if any(cls.config_type is other.config_type for other in DEFINED.values()):
+            cls.config_type = type(f"{cls.__name__}Config", (cls.config_type,), {"__module__": cls.__module__})
+        DEFINED[cls.family] = cls
 
     def __init__(self, config: Any) -> None:
         super().__init__()
@@ -61,7 +78,7 @@ class Network(nn.Module):
     @property
     def margin(self) -> Size:
         """Input pixels of context that a tile needs on each side."""
-        raise NotImplementedError
+        return Size(16, 16)
 
     def repeated_parts(self) -> list[nn.Module]:
         """The units that training compiles, or recomputes to save memory."""

@@ -4,7 +4,7 @@ import math
 import pickle
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -15,29 +15,37 @@ from safetensors.torch import load_file, save
 from twinsr.description import METADATA_KEY, Description
 from twinsr.errors import TwinsrError, first_line
 from twinsr.files import atomic_write
+from twinsr.models.csnln import Csnln
 from twinsr.models.edge import Edge
 from twinsr.models.lens import Lens
-from twinsr.models.network import Network
+from twinsr.models.network import DEFINED, Network
 from twinsr.models.published import from_published
 from twinsr.models.rcan import Rcan
 from twinsr.models.scglanet import Scglanet
+from twinsr.models.swinir import Swinir
 
-FAMILIES: tuple[type[Network], ...] = (Scglanet, Edge, Lens, Rcan)
+FAMILIES: tuple[type[Network], ...] = (Scglanet, Edge, Lens, Rcan, Csnln, Swinir)
+"""Our own. Users' are in `DEFINED` once they have imported them."""
+
+
+def family_of(config: Any) -> type[Network]:
+    return next(family for family in (*FAMILIES, *DEFINED.values()) if type(config) is family.config_type)
 
 
 def build_network(config: Any) -> Network:
     """A new, untrained network of whichever family `config` belongs to."""
-    return next(family for family in FAMILIES if isinstance(config, family.config_type))(config)
+    return family_of(config)(config)
 
 
 def save_weights(network: Network, description: Description, path: Path) -> None:
-    tensors = {key: value.detach().cpu().contiguous() for key, value in network.state_dict().items()}
+    # Copies, since safetensors refuses weights that two layers share.
+    tensors = {key: value.detach().cpu().contiguous().clone() for key, value in network.state_dict().items()}
     with atomic_write(path) as aside:
         aside.write_bytes(save(tensors, {METADATA_KEY: description.to_json()}))
 
 
 def load_weights(path: Path) -> tuple[Network, Description]:
-    """The network in evaluation mode on the CPU. No code in the file is run."""
+    """The network in evaluation mode on the CPU. No code in the file is run, and it causes no import."""
     with torch.random.fork_rng(devices=[]):  # building a network draws its first weights
         network, description = _load_published(path) if path.suffix.lower() in (".pth", ".pt") else _load_ours(path)
     if not all(tensor.isfinite().all() for tensor in network.state_dict().values()):
@@ -50,14 +58,23 @@ def _load_ours(path: Path) -> tuple[Network, Description]:
         with safe_open(path, "pt") as file:
             description = Description.from_json((file.metadata() or {}).get(METADATA_KEY), path)
             stored = [math.prod(file.get_slice(name).get_shape()) for name in file.keys()]  # noqa: SIM118
-        family = next((family for family in FAMILIES if family.family == description.family), None)
-        if family is None:
-            raise TwinsrError(f"{path} holds a network of the unknown family '{description.family}': upgrade twinsr")
-        with _no_larger_than(stored, path):
-            network = family(family.config_type(**description.config))
-        network.load_state_dict(load_file(path))
+        tensors = load_file(path)
     except (OSError, SafetensorError, TypeError, RuntimeError) as error:
         raise TwinsrError(f"{path} is not a whole weights file ({first_line(error)}): copy it again") from error
+    family = next((each for each in (*FAMILIES, *DEFINED.values()) if each.family == description.family), None)
+    if family is None:
+        raise TwinsrError(
+            f"{path} holds a network of the unknown family '{description.family}': name its class with "
+            "--network file.py:Class (in Python, import it first), or upgrade twinsr"
+        )
+    try:
+        # A user's network may make weights and then replace them, which the count would hold against it.
+        with _no_larger_than(stored, path) if family in FAMILIES else nullcontext():
+            network = family(family.config_type(**description.config))
+        network.load_state_dict(tensors)
+    except (TypeError, RuntimeError) as error:
+        fix = "copy it again" if family in FAMILIES else f"use {family.__name__} as it was when it was trained"
+        raise TwinsrError(f"{path} is not a whole weights file of its network ({first_line(error)}): {fix}") from error
     return network, description
 
 
