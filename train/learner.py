@@ -166,6 +166,9 @@ class Learner:
             changes = torch._foreach_sub(list(self.network.parameters()), means)
             torch._foreach_mul_(changes, self._average_weight * (1 - broken))
             torch._foreach_add_(means, changes)
+            for (name, mean), current in zip(self.average.named_buffers(), self.network.buffers(), strict=True):
+                if name.endswith(("running_mean", "running_var")):  # batch norm's, which are averages already
+                    mean.copy_(current)
 
     def _seed(self, use: int) -> None:
         """Every rank and piece draws the same hash planes, and drops the same blocks."""

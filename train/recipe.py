@@ -62,11 +62,15 @@ class Data:
 @dataclass(frozen=True)
 class Losses:
     l1: float = 1.0
+    """The weight of the mean absolute error."""
     mse: float = 0.0
+    """The weight of the mean squared error."""
     log_mse: float = 0.0
     """The logarithm of each sample's MSE, which is what mean PSNR scores."""
     lpips: float = 0.0
+    """The weight of LPIPS, on VGG-16."""
     adversarial: float = 0.0
+    """The weight of a discriminator's loss."""
     discriminator_width: int = 64
     """The paper's. Its cost goes with the square, and it outweighs a small network's."""
     distillation: float = 0.0
@@ -80,21 +84,29 @@ class Losses:
 @dataclass(frozen=True)
 class Optimisation:
     steps: int = 400_000
+    """Updates in the whole run."""
     batch: int = 24
     """Pairs in each step, over all ranks."""
     optimiser: Literal["adamw", "muon"] = "adamw"
+    """Muon takes the inner weight matrices, and leaves the rest to AdamW."""
     learning_rate: float = 5e-4
+    """At its peak."""
     betas: tuple[float, float] = (0.9, 0.9)
+    """AdamW's."""
     weight_decay: float = 0.0
+    """Decoupled, as in AdamW."""
     schedule: Literal["cosine", "constant", "trapezoid"] = "cosine"
+    """How the rate falls. 'trapezoid' holds it for 30% of the steps, and then falls in a line."""
     warm_up: int = 0
+    """Steps in which the rate rises to its peak."""
     clip: float | None = 0.01
-    """The largest gradient norm."""
+    """The largest gradient norm, or None."""
     block_drop: float = 0.0
     """Stochastic depth, for SCGLANet."""
     ema: float = 0.0
     """Decay of a moving average of the weights, which is then what is validated and saved. 0 keeps none."""
     seed: int = 10
+    """Decides the first weights and every sample."""
 
 
 @dataclass(frozen=True)
@@ -104,6 +116,7 @@ class Execution:
     out: Path | None = None
     """The run's folder; runs/PRESET by default. The same command resumes it."""
     device: Literal["auto", "cpu", "cuda"] = "auto"
+    """'auto' is a GPU where there is one."""
     precision: Literal["auto", "fp32", "bf16", "fp16"] = "auto"
     """'auto' is mixed precision wherever the processor has it."""
     micro_batch: int | None = None
@@ -115,7 +128,9 @@ class Execution:
     workers: int | None = None
     """Threads that cut crops ahead, for each rank: by default 4 on a GPU and none on a CPU."""
     validate_every: int = 2500
+    """Steps between scores on the held-out scenes."""
     save_every: int = 2500
+    """Steps between checkpoints."""
     minutes: float | None = None
     """Save and stop after this long."""
     budget_minutes: float | None = None
@@ -136,6 +151,8 @@ class Recipe(Generic[Config]):
         """The settings that decide the result, flat and as JSON values. Paths are left out: folders move."""
         parts: tuple[Any, ...] = (self.network, self.data, self.losses, self.optimisation)
         settings = {key: value for part in parts if part for key, value in asdict(part).items()}
+        if self.network:  # two networks may have the same settings
+            settings["network"] = type(self.network).__name__.removesuffix("Config")
         for key, model in (("init", self.init), ("teacher", self.losses.teacher)):
             settings[key] = model and Path(model).name
         for key in ("data", "right", "camera", "photos", "validation", "vgg", "credit"):

@@ -4,7 +4,7 @@ import importlib
 import sys
 from types import ModuleType
 
-from twinsr.console import command_line, table
+from twinsr.console import command_line, command_list, named, subcommand
 from twinsr.errors import TwinsrError, first_line
 
 COMMANDS = {
@@ -12,7 +12,7 @@ COMMANDS = {
     "stereo": ("twinsr.commands.stereo", "upscale stereo pictures, folders, video or a camera"),
     "dual-lens": ("twinsr.commands.dual_lens", "learn a wide + tele camera, and upscale the wide frame"),
     "ros": ("twinsr.commands.ros", "run a ROS 2 node that upscales a stereo camera"),
-    "eval": ("twinsr.commands.evaluate", "score a model on a data set, beside bicubic"),
+    "eval": ("twinsr.commands.evaluate", "compare models and other methods on a data set"),
     "bench": ("twinsr.commands.bench", "measure latency and memory, or profile each layer"),
     "models": ("twinsr.commands.models", "list the shipped models, or describe one"),
     "doctor": ("twinsr.commands.doctor", "check this machine: versions, build, parity and latency"),
@@ -26,14 +26,14 @@ COMMANDS = {
 
 def main(arguments: list[str] | None = None) -> None:
     name, *rest = (sys.argv[1:] if arguments is None else arguments) or ["--help"]
-    with command_line():
+    with command_line(), named("twinsr"):
         if name in ("-h", "--help"):
-            listing = table([(f"  {command}", summary) for command, (_, summary) in COMMANDS.items()])
-            print(f"usage: twinsr COMMAND [--help]\n\n{listing}")
+            print(command_list({command: summary for command, (_, summary) in COMMANDS.items()}))
         elif name == "--version":
             print("twinsr", importlib.import_module("importlib.metadata").version("twinsr"))
         elif name in COMMANDS:
-            _load(COMMANDS[name][0]).main(rest)
+            with subcommand(name):
+                _load(COMMANDS[name][0]).main(rest)
         else:
             raise TwinsrError(f"no command '{name}': choose from {', '.join(COMMANDS)}")
 
