@@ -1,5 +1,6 @@
 """A training run, from claiming its folder to its last checkpoint."""
 
+import errno
 import logging
 import math
 import signal
@@ -14,9 +15,10 @@ from typing import Any
 import torch
 from tqdm import tqdm
 
-from twinsr.errors import TwinsrError, require
+from twinsr.errors import TwinsrError, first_line, require
+from twinsr.files import file_errors
 from twinsr.host import processor_name
-from twinsr.models.weights import save_weights
+from twinsr.models.weights import load_weights, save_weights
 from twinsr.progress import progress_hidden
 from twinsr.train.budget import UNFITTED_STEPS, Budget
 from twinsr.train.data import scenes
@@ -55,29 +57,32 @@ def train(recipe: Recipe, name: str) -> Progress:
     """Run `recipe`, or the rest of it. Under torchrun, call it on every rank."""
     recipe.check()
     folder = RunFolder(recipe.execution.out or Path("runs") / name)
-    with joined(recipe.execution.device) as ranks, ExitStack() as stack:
+    with joined(recipe.execution.device) as ranks, file_errors(), ExitStack() as stack:
         settings = recipe.optimisation
         if settings.batch < ranks.count:
             raise TwinsrError(f"--batch {settings.batch} cannot be shared by {ranks.count} ranks: raise it")
         learner = Learner(recipe, ranks)
         sources = Sources(recipe.data, learner.network.config.scale, settings.seed)
+        sources.check_held_out(slice(ranks.rank, None, ranks.count))
         state = None
         if ranks.leads:
             stack.enter_context(folder.claimed({**recipe.identity(), "data": sources.fingerprint()}))
             state = folder.load()
         run = _Run(name, learner, sources, folder, ranks)
         if state := ranks.from_leader(state):  # nodes need not share a disk
-            learner.load_state_dict(state["learner"])
-            run.progress = Progress(**state["progress"])
+            run.resume(state)
+        if ranks.any(folder.discard_damaged_cache()):  # on every node, and before any rank reads it
+            log.warning("%s is damaged: decoding the pictures again", folder.cache)
         if ranks.leads:
-            tensorboard = require("torch.utils.tensorboard", "train", "training")
-            run.curves = stack.enter_context(
-                tensorboard.SummaryWriter(folder.path / "curves", purge_step=learner.step + 1)
-            )
+            require("tensorboard", "train", "training")
+            from twinsr.train.curves import Curves
+
+            run.curves = Curves(folder.curves, learner.step + 1)
             size, place = f"{learner.network.parameter_count():,}", f"{ranks.count} x {ranks.device.type}"
             log.info("%s: %s parameters, %s on %s, %s", name, size, learner.precision, place, sources.summary())
             log.info("from step %d of %s", learner.step, "?" if learner.steps == UNFITTED_STEPS else learner.steps)
-        run.take_steps()
+        with _resumable_when_full():
+            run.take_steps()
         run.progress.finished = learner.step == learner.steps
         if run.progress.finished:
             folder.clear_cache()
@@ -96,9 +101,21 @@ class _Run:
         self.progress = Progress()
         self.curves: Any = None
 
+    def resume(self, state: dict[str, Any]) -> None:
+        try:
+            self.learner.load_state_dict(state["learner"])
+            self.progress = Progress(**state["progress"])
+        except (KeyError, TypeError, ValueError, RuntimeError) as error:
+            raise TwinsrError(
+                f"{self.folder.checkpoint} does not fit this run ({first_line(error)}): restore the run's own "
+                "checkpoint and network, or choose another --out"
+            ) from error
+
     def take_steps(self) -> None:
         learner, ranks, execution = self.learner, self.ranks, self.recipe.execution
         if learner.step == learner.steps:
+            if ranks.leads and not self._weights_are_current():
+                self._save_weights(self.folder.weights)
             return
         cropper = Cropper(self.sources, Store(self.sources, self.folder.cache), learner.network.views)
         if learner.step == 0 and self.recipe.init and self.recipe.network is None:
@@ -127,11 +144,22 @@ class _Run:
                     loss_log.catch_up()
                 if validates:
                     bar.clear()
-                    self._validate()
+                    with self._saved_on_failure(not loss_log.skipped):
+                        self._validate()
                 if ranks.leads and (last or stopping or (saves and not loss_log.skipped)):
                     self._save()
                 if last or stopping:
                     break
+
+    @contextmanager
+    def _saved_on_failure(self, is_sound: bool) -> Iterator[None]:
+        """Validation reads files and whole frames, so it can fail where the steps did not."""
+        try:
+            yield
+        except Exception:
+            if self.ranks.leads and is_sound:
+                self._save()
+            raise
 
     def _score_start(self) -> None:
         """The starting weights are the best until a validation beats them."""
@@ -150,15 +178,22 @@ class _Run:
             others = f"the starting model {progress.start_psnr:.3f} dB, {others}"
         log.info("step %d, %.0f s: %.3f dB (%s)", progress.step, progress.seconds, scores.psnr, others)
         self.curves.add_scalar("validation/psnr", scores.psnr, progress.step)
-        self.curves.add_image("validation/bicubic, output, truth", scores.sample, progress.step, dataformats="HWC")
+        self.curves.add_picture("validation/bicubic, output, truth", scores.sample, progress.step)
         if scores.psnr > progress.best_psnr:
-            progress.best_psnr = scores.psnr
             self._save_weights(self.folder.best_weights)
+            progress.best_psnr = scores.psnr
 
     def _save(self) -> None:
         self._refuse_broken_weights()
         self.folder.save({"learner": self.learner.state_dict(), "progress": asdict(self.progress)})
         self._save_weights(self.folder.weights)
+
+    def _weights_are_current(self) -> bool:
+        """The disk may have filled between the last checkpoint and its weights."""
+        try:
+            return load_weights(self.folder.weights)[1].provenance.get("step") == self.progress.step
+        except TwinsrError:
+            return False
 
     def _save_weights(self, path: Path) -> None:
         self._refuse_broken_weights()
@@ -179,6 +214,19 @@ class _Run:
     def _refuse_broken_weights(self) -> None:
         if not all(weight.isfinite().all() for weight in self.learner.network.parameters()):
             raise TwinsrError("the weights are no longer finite and were not saved: lower --learning-rate")
+
+
+@contextmanager
+def _resumable_when_full() -> Iterator[None]:
+    """Elsewhere the advice is to write to another place, which would begin a run anew."""
+    try:
+        yield
+    except TwinsrError as error:
+        cause = error.__cause__
+        if not (isinstance(cause, OSError) and cause.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)):
+            raise
+        fault = str(error).rpartition(": ")[0]
+        raise TwinsrError(f"{fault}: make room, and the same command resumes from the last checkpoint") from cause
 
 
 @contextmanager

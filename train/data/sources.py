@@ -80,6 +80,11 @@ class Sources:
             return self._read_truth(self.held_out[index])
         return self._generate((0, _VALIDATION, index))
 
+    def check_held_out(self, share: slice) -> None:
+        """Decode them now, as the training pictures are, or a bad one would end the run at its first validation."""
+        for scene in self.held_out[share]:
+            self._read_scene(scene)
+
     def summary(self) -> str:
         generated = self.data.generated_scenes if self.data.generated else 0
         counts = {"pairs": len(self.scenes), "photographs": len(self.photos), "generated scenes": generated}
