@@ -37,6 +37,7 @@ def test_the_perceptual_score_is_labelled_and_made_from_its_parts(pairs_folder, 
     assert 0 < own["lpips"] < found["bicubic"]["lpips"]
     assert own["score"] == pytest.approx(1 - own["lpips"] - 0.1 * own["disparity_px"] / 192)
     assert "not NTIRE's official" in found["notes"][-1]
+    assert "VGG-16" in found["notes"][-2] and "not comparable" in found["notes"][-2]
 
 
 def test_disparity_error_is_in_pixels():

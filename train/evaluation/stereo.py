@@ -1,30 +1,37 @@
-"""Scoring a stereo model by the papers' protocol. Only LPIPS and the random degradations need PyTorch."""
+"""Scoring methods on stereo pairs by the papers' protocol. Only LPIPS and the random degradations need PyTorch."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean
 
+import cv2
 import numpy as np
 from tqdm import tqdm
 
 from twinsr.comparison import zoomed_comparison
-from twinsr.datasets import find_scenes
+from twinsr.datasets import Scene, find_scenes
+from twinsr.description import size_of
 from twinsr.errors import TwinsrError, require
 from twinsr.files import refuse_overwriting
 from twinsr.images import Picture, write_pictures
 from twinsr.metrics import psnr, ssim
 from twinsr.progress import progress_hidden
-from twinsr.resize import enlarge_bicubic, reduce_bicubic
-from twinsr.runtime.stereo import StereoUpscaler
+from twinsr.resize import reduce_bicubic
 from twinsr.train.evaluation.disparity_error import disparity_error, sgbm_disparity
+from twinsr.train.evaluation.given_outputs import read_output, stereo_outputs
+from twinsr.train.evaluation.methods import Method, bicubic
 from twinsr.train.evaluation.scores import BICUBIC, MODEL, Metrics, Scores
 from twinsr.train.recipe import Degradation
 
 _SMALLEST_SIDE = 16
+_USUAL_SCALE = 4
+_FLAT_LEVELS = 2.0
+_EXACT_PSNR = 48.0  # an error of one grey level
 _DISPARITY_NOTE = "disparity_px: mean absolute difference between OpenCV's SGBM on the output and on the true pair."
-_SCORE_NOTE = (
-    "score: 1 - LPIPS - 0.1 x disparity_px / width, with VGG-16 LPIPS and SGBM. It is not NTIRE's official score."
+_LPIPS_NOTES = (
+    "lpips: on VGG-16. SCGLANet's repository validates with AlexNet, so this is not comparable with its paper's table.",
+    "score: 1 - LPIPS - 0.1 x disparity_px / width, with VGG-16 LPIPS and SGBM. It is not NTIRE's official score.",
 )
 
 
@@ -39,37 +46,46 @@ class Protocol:
     crops: Path | None = None
 
 
-def evaluate_stereo(dataset: Path, upscale: StereoUpscaler | None, protocol: Protocol) -> Scores:
-    """With no `upscale`, bicubic alone."""
-    scale = upscale.scale if upscale else 4 if protocol.scale is None else protocol.scale
-    if protocol.scale not in (None, scale) or scale not in (2, 3, 4):
-        raise TwinsrError(f"cannot score at x{protocol.scale}: a model has its own scale, and bicubic takes 2, 3 or 4")
+def evaluate_stereo(dataset: Path, methods: list[Method], protocol: Protocol) -> Scores:
+    """Bicubic is always scored too."""
+    scale = _common_scale(methods, protocol)
     scenes = find_scenes(dataset, scale)
-    if protocol.crops:
-        sources = [path for scene in scenes for path in (*scene.high, *(scene.low or ()))]
-        refuse_overwriting(sources, [protocol.crops / f"{scene.name}.png" for scene in scenes])
+    given = _given_outputs(methods, scenes, protocol)
     distance = _lpips(protocol.vgg) if protocol.lpips else None
-    scores = Scores(upscale.description.name if upscale else BICUBIC, scale)
-    scores.notes = [_DISPARITY_NOTE] * protocol.disparity + [_SCORE_NOTE] * protocol.lpips
+    scores = Scores(", ".join(method.name for method in methods) or BICUBIC, scale)
+    keyed = {BICUBIC: bicubic(scale)} | {MODEL if len(methods) == 1 else method.name: method for method in methods}
     for index, scene in enumerate(tqdm(scenes, "scenes", leave=False, disable=progress_hidden())):
-        if protocol.degradation == "given":
-            low, truth = scene.read(scale)
-        else:
-            low, truth = degraded(scene.read_truth(scale), scale, protocol.degradation, index)
-        if min(truth.shape[1:3]) < _SMALLEST_SIDE:
-            raise TwinsrError(f"{scene.high[0]} has a side under {_SMALLEST_SIDE} pixels, too few to score: remove it")
-        outputs = {BICUBIC: np.stack([enlarge_bicubic(view, scale) for view in low])}
-        if upscale and protocol.one_view:
-            outputs[MODEL] = np.stack([upscale(view, view)[side] for side, view in enumerate(low)])
-        elif upscale:
-            outputs[MODEL] = np.stack(upscale(*low))
+        low, truth = _inputs_and_truth(scene, scale, protocol.degradation, index)
+        outputs = {}
+        for key, method in keyed.items():
+            if method.folder:
+                views = [read_output(path, size_of(truth[0]), scale) for path in given[method.name][scene.name]]
+            else:
+                views = _enlarged(method, low, protocol.one_view)
+            outputs[key] = np.stack(views)
+        if index == 0:
+            scores.milliseconds = {key: each.milliseconds(list(low)) for key, each in keyed.items() if each.enlarge}
+            scores.notes.append(f"ms: one {size_of(low[0])} pair, uint8 to uint8, after a first call.")
         depth = sgbm_disparity(truth) if protocol.disparity else None
-        scores.scenes[scene.name] = {name: _metrics(pair, truth, depth, distance) for name, pair in outputs.items()}
+        scores.scenes[scene.name] = {key: _metrics(pair, truth, depth, distance) for key, pair in outputs.items()}
+        if any(is_blank(view, plain) for view, plain in zip(truth, outputs[BICUBIC], strict=True)):
+            scores.blank.append(scene.name)
         if protocol.crops:
-            target = protocol.crops / f"{scene.name}.png"
-            lefts = {scores.model if name == MODEL else name: pair[0] for name, pair in outputs.items()}
-            write_pictures({target: Picture(zoomed_comparison({**lefts, "truth": truth[0]}))})
+            lefts = {keyed[key].name: pair[0] for key, pair in outputs.items()}
+            sheet = zoomed_comparison({**lefts, "truth": truth[0]})
+            write_pictures({protocol.crops / f"{scene.name}.png": Picture(sheet)})
+    if len(scores.blank) == len(scenes):
+        scores.blank = []
+    scores.notes += _notes(methods, scores.blank, protocol)
     return scores
+
+
+def is_blank(truth: np.ndarray, plain: np.ndarray) -> bool:
+    """Whether a view has no detail to restore. There one grey level moves PSNR by tens of dB, and so decides a mean.
+
+    `plain` is bicubic's result. No other method has a say, so every comparison leaves out the same scenes.
+    """
+    return cv2.meanStdDev(truth)[1].max() < _FLAT_LEVELS or psnr(plain, truth) > _EXACT_PSNR
 
 
 def degraded(truth: np.ndarray, scale: int, degradation: Degradation, seed: int) -> tuple[np.ndarray, np.ndarray]:
@@ -81,6 +97,63 @@ def degraded(truth: np.ndarray, scale: int, degradation: Degradation, seed: int)
     from twinsr.train.data.degradations import degrade_scene
 
     return degrade_scene(degradation, truth, scale, seed)
+
+
+def _common_scale(methods: list[Method], protocol: Protocol) -> int:
+    scales = {method.name: method.scale for method in methods if method.scale}
+    if protocol.scale is not None:
+        scales["--scale"] = protocol.scale
+    if len(set(scales.values())) > 1:
+        listing = ", ".join(f"{name} is x{scale}" for name, scale in scales.items())
+        raise TwinsrError(f"one table has one scale, and {listing}: score each scale by itself")
+    scale = next(iter(scales.values()), _USUAL_SCALE)
+    if scale not in (2, 3, 4):
+        raise TwinsrError(f"cannot score at x{scale}: use x2, x3 or x4")
+    return scale
+
+
+def _given_outputs(
+    methods: list[Method], scenes: list[Scene], protocol: Protocol
+) -> dict[str, dict[str, tuple[Path, Path]]]:
+    """By method, then by scene. Whatever is missing, or would be overwritten, is refused before any work."""
+    names = [scene.name for scene in scenes]
+    given = {method.name: stereo_outputs(method.folder, names) for method in methods if method.folder}
+    if given and protocol.degradation not in ("given", "bicubic"):
+        raise TwinsrError("a folder's outputs were not made from what --degradation makes: put their inputs in lr_x4/")
+    if protocol.crops:
+        sources = [path for scene in scenes for path in (*scene.high, *(scene.low or ()))]
+        sources += [path for outputs in given.values() for pair in outputs.values() for path in pair]
+        refuse_overwriting(sources, [protocol.crops / f"{name}.png" for name in names])
+    return given
+
+
+def _inputs_and_truth(scene: Scene, scale: int, degradation: Degradation, seed: int) -> tuple[np.ndarray, np.ndarray]:
+    if degradation == "given":
+        low, truth = scene.read(scale)
+    else:
+        low, truth = degraded(scene.read_truth(scale), scale, degradation, seed)
+    if min(truth.shape[1:3]) < _SMALLEST_SIDE:
+        raise TwinsrError(f"{scene.high[0]} has a side under {_SMALLEST_SIDE} pixels, too few to score: remove it")
+    return low, truth
+
+
+def _enlarged(method: Method, low: np.ndarray, one_view: bool) -> list[np.ndarray]:
+    assert method.enlarge
+    if one_view and method.is_stereo:
+        return [method.enlarge([view, view])[side] for side, view in enumerate(low)]
+    return list(method.enlarge(list(low)))
+
+
+def _notes(methods: list[Method], blank: list[str], protocol: Protocol) -> list[str]:
+    notes = [f"{method.name}: {method.runs_on}." for method in methods if method.runs_on]
+    if methods and not (protocol.scale or any(method.scale for method in methods)):
+        notes.append(f"A folder does not say its scale, so bicubic is at x{_USUAL_SCALE}: give --scale for another.")
+    if blank:
+        names = ", ".join(blank[:5]) + (f" and {len(blank) - 5} more" if len(blank) > 5 else "")
+        notes.append(f"Left out of the means, as a view has no detail to restore: {names}.")
+    if protocol.disparity:
+        notes.append(_DISPARITY_NOTE)
+    return [*notes, *_LPIPS_NOTES] if protocol.lpips else notes
 
 
 def _metrics(
