@@ -126,10 +126,10 @@ def lens_x2() -> Recipe:
     """The shipped dual-lens backbone, which adaptation starts from: one view, under an unknown blur."""
     return Recipe(
         LensConfig(scale=2),
-        data=replace(_SHIPPED_DATA, patch="40x40", degradation="lens"),
+        data=replace(_SHIPPED_DATA, patch="40x40", degradation="lens", generated=0.1, generated_scenes=200, reuse=3),
         losses=_PSNR_LOSS,
-        optimisation=replace(_MUON, steps=10_000, batch=6, learning_rate=2.5e-3),
-        execution=Execution(validate_every=2000, save_every=1000),
+        optimisation=replace(_MUON, steps=26_000, batch=6, learning_rate=2e-3),
+        execution=Execution(validate_every=5000, save_every=1000),
     )
 
 
@@ -137,7 +137,11 @@ def lens_x4() -> Recipe:
     """The same at x4, from lens-x2."""
     base = lens_x2()
     return replace(
-        base, network=LensConfig(scale=4), init="lens-x2", optimisation=replace(base.optimisation, steps=4000)
+        base,
+        network=LensConfig(scale=4),
+        init="lens-x2",
+        data=replace(base.data, reuse=6),
+        optimisation=replace(base.optimisation, steps=8000),
     )
 
 
