@@ -15,6 +15,7 @@ import numpy as np
 import tyro
 from common import heading, report, twinsr
 
+from twinsr.commands.stereo_models import VIDEO_MODEL
 from twinsr.datasets import find_scenes, read_pair
 from twinsr.images import Picture, read_rgb, write_pictures, write_views
 from twinsr.media.saving import Saving
@@ -22,22 +23,25 @@ from twinsr.media.video_frames import Frame, Style
 from twinsr.media.video_writing import video_writer
 from twinsr.pairing import pictures_in
 from twinsr.runtime import StereoUpscaler
+from twinsr.runtime.catalogue import DEFAULT_MODEL
 from twinsr.runtime.layouts import seen_layout
 from twinsr.runtime.sample import motorcycle
 
 Case = Literal["folder", "video", "mpo"]
 WIDTH, HEIGHT = 320, 180
+PAIR = motorcycle()
 
 
 def panned(number: int) -> list[np.ndarray]:
     """A window that moves over a real pair, so that an encoder has new pixels in each frame."""
     top, left = abs(number % 200 - 100), number
-    return [np.ascontiguousarray(view[top : top + HEIGHT, left : left + WIDTH]) for view in motorcycle()]
+    return [np.ascontiguousarray(view[top : top + HEIGHT, left : left + WIDTH]) for view in PAIR]
 
 
-def network_seconds(pairs: list[list[np.ndarray]]) -> float:
+def network_seconds(pairs: list[list[np.ndarray]], video: bool = False) -> float:
     """Core-seconds for each pair, through the bare API, once it is warm."""
-    with StereoUpscaler() as upscale:
+    with StereoUpscaler(VIDEO_MODEL if video else DEFAULT_MODEL) as upscaler:
+        upscale = upscaler.sequence() if video else upscaler
         if len(pairs) > 1:
             upscale(*pairs[0])
         start = time.process_time()
@@ -65,14 +69,14 @@ def video_case(folder: Path, start_up: float) -> None:
     with video_writer(folder / "a.mp4", Style(Fraction(30), Fraction(1, 30)), Saving(), "side-by-side") as writer:
         for number in range(300):
             writer.write(Frame(np.hstack(panned(number)), Fraction(number, 30)))
-    network = 300 * network_seconds([panned(number) for number in range(0, 300, 6)])
+    network = 300 * network_seconds([panned(number) for number in range(50)], video=True)
     for codec in ("h264", "hevc"):
         arguments = (folder / "a.mp4", "-o", folder / "b.mp4", "--codec", codec)
         compare(f"300 side-by-side frames of {WIDTH}x{HEIGHT}, to {codec}", network, start_up, *arguments)
 
 
 def mpo_case(folder: Path, start_up: float) -> None:
-    pair = [np.ascontiguousarray(np.tile(view, (6, 6, 1))[:3000, :4000]) for view in motorcycle()]
+    pair = [np.ascontiguousarray(np.tile(view, (6, 6, 1))[:3000, :4000]) for view in PAIR]
     write_views(folder / "a.mpo", list(map(Picture, pair)))
     network = network_seconds([pair])
     compare("An MPO of two 4000x3000 views, to MPO", network, start_up, folder / "a.mpo", "-o", folder / "b.mpo")
@@ -102,7 +106,7 @@ def main(
     cases: dict[Case, Callable[[Path, float], None]] = {"folder": folder_case, "video": video_case, "mpo": mpo_case}
     with tempfile.TemporaryDirectory() as name:
         tiny = [Path(name, f"{side}.png") for side in "LR"]
-        write_pictures({path: Picture(view[:16, :16]) for path, view in zip(tiny, motorcycle(), strict=True)})
+        write_pictures({path: Picture(view[:16, :16]) for path, view in zip(tiny, PAIR, strict=True)})
         start_up = twinsr("stereo", *tiny, "-o", Path(name, "out")).core_seconds
         report("Start-up: a 16x16 pair", f"{start_up:.1f} core-s")
         for case in only:

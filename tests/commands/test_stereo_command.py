@@ -2,7 +2,7 @@ import sys
 
 import numpy as np
 import pytest
-from helpers import real_pair, refusal, save, twinsr
+from helpers import real_pair, refusal, save, twinsr, write_video
 
 from twinsr.cli import COMMANDS
 from twinsr.images import read_rgb
@@ -86,6 +86,15 @@ def test_the_scale_chooses_the_model(arguments, model, views, tmp_path, capsys):
         pytest.skip(f"{model} is not shipped")
     twinsr("stereo", *views, "-o", tmp_path / "out", *arguments)
     np.testing.assert_array_equal(read_rgb(tmp_path / "out" / views[0].name), StereoUpscaler(model)(*PAIR)[0])
+
+
+def test_video_and_cameras_have_a_default_model_of_their_own(views, tmp_path, capsys, monkeypatch):
+    monkeypatch.setattr("twinsr.commands.stereo_models.VIDEO_MODEL", "edge-x2")
+    video = write_video(tmp_path / "a.mp4", [np.hstack(PAIR)])
+    whole = ("--layout", "side-by-side")
+    for inputs, model in [((video, *whole), "edge-x2"), (("--camera", video, *whole), "edge-x2"), (views, "camera-x2")]:
+        twinsr("stereo", *inputs, "-o", tmp_path / "out")
+        assert capsys.readouterr().err.startswith(model)
 
 
 def test_a_region_is_upscaled_alone(views, tmp_path):

@@ -126,6 +126,12 @@ def test_a_track_that_nothing_decodes_is_named_and_left_out(tmp_path, caplog):
     assert "left out audio track 1" in caplog.text
 
 
+def test_sound_with_a_damaged_header_does_not_cost_the_video(tmp_path):
+    source = make_video(tmp_path / "a.mp4", [BOTH] * 3, sound="aac")
+    source.write_bytes(source.read_bytes().replace(b"esds", b"free"))
+    assert len(frames_of(rewritten(source, tmp_path / "b.mkv"))) == 3
+
+
 @pytest.mark.parametrize("codec", ["h264", "hevc", "av1"])
 def test_codec_and_quality(codec, tmp_path, capfd):
     source = make_video(tmp_path / "a.mp4", [BOTH] * 2)

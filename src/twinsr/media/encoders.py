@@ -37,12 +37,13 @@ def pixel_format(encoder: Any, sampling: str, deep: bool) -> str:
 def encoder_options(name: str, quality: int | None, size: Size, style: Style, layout: Layout | None) -> dict[str, str]:
     crf = max(1, round((100 - (quality or _DEFAULT_QUALITY)) / 2))
     if name == "libx264":
-        settings = {"frame-packing": _FRAME_PACKING.get(str(layout))}
+        settings: dict[str, Any] = {"frame-packing": _FRAME_PACKING.get(str(layout))}
         hdr = {"mastering-display": style.mastering_display, "cll": style.light_level}
         return {"crf": str(crf), "preset": "veryfast", "x264-params": _joined(settings | hdr)}
     if name == "libx265":
+        settings = {"log-level": "none", "min-cu-size": 16}  # smaller blocks would take most of its time
         hdr = {"master-display": style.mastering_display, "max-cll": style.light_level}
-        return {"crf": str(crf), "preset": "superfast", "x265-params": _joined({"log-level": "none"} | hdr)}
+        return {"crf": str(crf), "preset": "superfast", "x265-params": _joined(settings | hdr)}
     if name == "libsvtav1":
         os.environ.setdefault("SVT_LOG", "1")  # errors only; it has no option for that
         return {"crf": str(round(crf * 63 / 51)), "preset": "10"}

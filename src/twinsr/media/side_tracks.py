@@ -10,7 +10,7 @@ from typing import Any
 
 import av
 
-from twinsr.media.containers import ATTACHED_PICTURE, fraction, moving_pictures, packets_of
+from twinsr.media.containers import ATTACHED_PICTURE, fraction, moving_pictures, opened, packets_of
 from twinsr.media.track_conversions import Carry, as_aac, as_plain_text, copied
 
 log = logging.getLogger(__name__)
@@ -59,17 +59,17 @@ class SideTracks:
                 break
 
     def _carrier(self, stream: Any) -> Carry | None:
-        codec, is_matroska = stream.codec_context, self._output.format.name == "matroska"
+        codec, container = stream.codec_context, self._output.format.name
         lists_chapters = 0 < stream.frames <= len(stream.container.chapters())
         if stream.type == "data" and ("timecode" in stream.metadata or lists_chapters):
             return None  # the muxer makes these tracks anew, from the metadata
         if int(stream.disposition) & ATTACHED_PICTURE:
             log.warning("left out the cover picture of %r", str(self._path))
             return None
-        if stream.type == "attachment" and is_matroska:
+        if stream.type == "attachment" and container == "matroska":
             self._output.add_stream_from_template(stream)
             return None
-        if stream.type in ("audio", "subtitle") and codec and _can_copy(stream, self._output.format.name):
+        if stream.type in ("audio", "subtitle") and codec and _can_copy(self._path, stream.index, container):
             added, carry = copied(stream, self._output)
         elif stream.type == "audio" and codec and codec.sample_rate and codec.layout.nb_channels:
             added, carry = as_aac(stream, self._output)
@@ -81,7 +81,7 @@ class SideTracks:
             log.warning("left out %s: %s", what, "the output cannot hold it" if is_known else "nothing here decodes it")
             return None
         added.metadata.update(kept_tags(stream.metadata))
-        if self._output.format.name == "mov" and stream.language in _QUICKTIME_LANGUAGES:
+        if container == "mov" and stream.language in _QUICKTIME_LANGUAGES:
             added.metadata["language"] = _QUICKTIME_LANGUAGES[stream.language]
         added.disposition = stream.disposition
         return carry
@@ -95,14 +95,17 @@ def _packets(source: Any, tracks: set[int]) -> Iterator[Any]:
         return  # the pictures' reader names the cut
 
 
-def _can_copy(stream: Any, container: str) -> bool:
-    """Muxers refuse some codecs only when they write the header."""
-    if container == "mp4" and stream.codec_context.name.startswith(("pcm_", "vorbis")):
-        return False  # allowed, but few players know it
+def _can_copy(path: Path, index: int, container: str) -> bool:
+    """Muxers refuse some codecs only when they write the header, and some sound only at its first packet."""
     try:
-        with av.open(io.BytesIO(), "w", format=container) as trial:
-            trial.add_stream_from_template(stream)
+        with opened(path) as source, av.open(io.BytesIO(), "w", format=container) as trial:
+            stream = source.streams[index]
+            if container == "mp4" and stream.codec_context.name.startswith(("pcm_", "vorbis")):
+                return False  # allowed, but few players know it
+            _, carry = copied(stream, trial)
             trial.start_encoding()
+            if stream.type == "audio":
+                trial.mux(carry(next(source.demux(stream))))
     except (ValueError, av.FFmpegError):
         return False
     return True

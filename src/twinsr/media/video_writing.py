@@ -67,7 +67,8 @@ def video_writer(path: Path, style: Style, saving: Saving, layout: Layout | None
                 yield writer
                 writer.finish()
         except (av.FFmpegError, ValueError) as error:
-            raise TwinsrError(f"cannot write {path} ({first_line(error)}): check the disk, or write MKV") from error
+            cause = getattr(error, "strerror", None) or first_line(error)
+            raise TwinsrError(f"cannot write {path} ({cause}): check the disk, or try another format") from error
         if kind != "matroska":
             tag_mp4(aside, layout, style.sphere)
         else:
