@@ -1,14 +1,12 @@
 """ZeDuSR's ablations: each flow network and each backbone on one case, at one schedule."""
 
-import sys
 import time
 from pathlib import Path
 from typing import Any
 from unittest.mock import patch
 
-from common import heading, report
+from common import heading, report, run_script
 
-from twinsr.console import command_line, run_command
 from twinsr.host import keep_freed_memory
 from twinsr.runtime.dual_lens.options import Adaptation, PaperOptions
 from twinsr.runtime.dual_lens.paper import recipe
@@ -61,5 +59,4 @@ def main(
 
 
 if __name__ == "__main__":
-    with command_line():
-        run_command(main, sys.argv[1:])
+    run_script(main)

@@ -1,15 +1,17 @@
-"""What the benchmarks share: running twinsr and the yardstick as users do, each in a process of its own."""
+"""What the benchmarks share: running twinsr and its baselines as users do, each in a process of its own."""
 
 import json
 import resource
 import subprocess
 import sys
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import torch
 
+from twinsr.console import command_line, run_command
 from twinsr.host import processor_name, usable_cores
 from twinsr.models.scglanet import SIZES, Scglanet
 from twinsr.models.weights import save_weights
@@ -49,20 +51,38 @@ def psnr_on(dataset: Path, model: object, *options: object) -> float:
     return twinsr("eval", dataset, "--model", model, "--json", *options).json["model"]["psnr"]
 
 
-def yardstick_seconds(yardstick: Path, network: str, size: str = "320x180", device: str = "cpu") -> float:
-    return float(python(yardstick, network, size, device))
+def eager_seconds(network: str, yardstick: Path | None, device: str = "cpu") -> dict[str, float]:
+    """For a 320x180 pair in eager PyTorch: by our own modules, and by the fixed yardstick if there is one."""
+    script = Path(__file__).with_name("eager.py")
+    seconds = {f"our eager {network}": float(python(script, "--network", network, "--device", device))}
+    if yardstick:
+        seconds[f"the yardstick's {network}"] = float(python(yardstick, network, "320x180", device))
+    return seconds
 
 
-def random_weights(size: str, folder: Path) -> Path:
+def times_as_fast(seconds: float, baselines: dict[str, float]) -> str:
+    return ", ".join(f"{theirs / seconds:.1f} times as fast as {name}" for name, theirs in baselines.items())
+
+
+def random_network(size: str) -> Scglanet:
     """A network of a named size with every branch at work, as the yardstick's is."""
     torch.manual_seed(0)
     network = Scglanet(SIZES[size])
     for name, weight in network.named_parameters():
         if name.endswith("scale"):
             weight.data.normal_(0, 0.1)
-    path = folder / f"{size}.safetensors"
+    return network
+
+
+def random_weights(size: str, folder: Path) -> Path:
+    network, path = random_network(size), folder / f"{size}.safetensors"
     save_weights(network, network.describe(size), path)
     return path
+
+
+def run_script(main: Callable[..., None]) -> None:
+    with command_line():
+        run_command(main, sys.argv[1:])
 
 
 def heading(title: str) -> None:

@@ -1,4 +1,4 @@
-"""The edge models: quality, speed against the yardstick, scaling with frame size, streaming, and estimates."""
+"""The edge models: quality, speed against NAFSSR-T, scaling with frame size, streaming, and estimates."""
 
 import time
 from pathlib import Path
@@ -9,12 +9,12 @@ from typing import Literal, get_args
 import cv2
 import numpy as np
 import torch
-import tyro
-from common import heading, psnr_on, python, report, twinsr, yardstick_seconds
+from common import eager_seconds, heading, psnr_on, python, report, run_script, times_as_fast, twinsr
 from plot import plot
 
 from twinsr.calibration.layers import find_layers
 from twinsr.description import DEFAULT_SIZE, Size
+from twinsr.errors import TwinsrError
 from twinsr.export.exporter import graph_for
 from twinsr.host import peak_megabytes
 from twinsr.images import Picture, write_pictures
@@ -27,33 +27,49 @@ from twinsr.runtime.graphs.graph import at_size
 from twinsr.runtime.sample import motorcycle
 from twinsr.timing.roofline import estimate_boards
 
-Part = Literal["quality", "speed", "stream", "boards"]
+Part = Literal["quality", "ratio", "speed", "stream", "boards"]
 MODELS = ("edge-x4", "edge-x2", "camera-x2")
 
 
-def main(test: Path, yardstick: Path, parts: tuple[Part, ...] = get_args(Part), picture: Path | None = None) -> None:
-    """`test` holds KITTI2015/ and Middlebury4/. With `picture`, the speed part also plots quality against latency."""
+def main(
+    test: Path | None = None,
+    yardstick: Path | None = None,
+    parts: tuple[Part, ...] = get_args(Part),
+    picture: Path | None = None,
+) -> None:
+    """Measure the edge models. Only quality and the picture need anything from outside the repository.
+
+    Args:
+        test: A folder of KITTI2015/ and Middlebury4/. Without it, quality is left out.
+        yardstick: A fixed script that times the papers' networks, as a second baseline.
+        parts: Which to run. 'ratio' is the headline: each model against NAFSSR-T in eager PyTorch.
+        picture: Plot quality against time to this file. The peers' times are relative to the yardstick's.
+    """
+    if picture and not (test and yardstick and "ratio" in parts):
+        raise TwinsrError("--picture needs --test, --yardstick and the ratio part: give them")
     heading("Edge models")
     if "stream" in parts:  # first, while this process's peak memory is the stream's
         streaming()
-    if "quality" in parts:
+    if "quality" in parts and test:
         quality(test / "KITTI2015", test / "Middlebury4")
-    if "speed" in parts:
-        shares = speed(yardstick)
-        if picture:
+    elif "quality" in parts:
+        report("quality", "left out: give --test")
+    if "ratio" in parts:
+        shares = ratios(yardstick)
+        if picture and test:
             plot(
                 {model: (psnr_on(test / "KITTI2015", model), shares[model]) for model in shares if "x4" in model},
                 picture,
             )
+    if "speed" in parts:
+        speed()
     if "boards" in parts:
         for what, model in (("fp16", "edge-x2"), ("INT8", str(shipped_int8("edge-x2")))):
             estimate = estimate_boards(model, Size(640, 360))["Orin Nano Super"]
             report(f"edge-x2, 640x360, {what}, Orin Nano Super (an estimate)", f"{estimate:.1f} ms")
     if torch.cuda.is_available():
-        ours, theirs = seconds_with_cuda_graph("edge-x4"), yardstick_seconds(yardstick, "nafssr-t", device="cuda")
-        report(
-            f"edge-x4 on {torch.cuda.get_device_name()}", f"{1000 * ours:.2f} ms: {theirs / ours:.1f} times nafssr-t"
-        )
+        ours, theirs = seconds_with_cuda_graph("edge-x4"), eager_seconds("nafssr-t", yardstick, "cuda")
+        report(f"edge-x4 on {torch.cuda.get_device_name()}", f"{1000 * ours:.2f} ms: {times_as_fast(ours, theirs)}")
 
 
 def quality(kitti: Path, middlebury: Path) -> None:
@@ -73,29 +89,32 @@ def quality(kitti: Path, middlebury: Path) -> None:
         report(f"Middlebury4 at x4, {method.replace('model', 'edge-x4')}", figures)
 
 
-def speed(yardstick: Path) -> dict[str, float]:
-    """Returns each model's time as a share of the yardstick's."""
+def bench(model: str, size: Size, runs: int) -> tuple[float, float]:
+    """Milliseconds, and megabytes at the peak."""
+    options = ("--size", size, "--runs", runs, "--warm-up", (runs + 3) // 5, "--json")
+    found = twinsr("bench", "--model", model, *options).json
+    return found["p50_ms"], found["peak_host_mb"]
 
-    def bench(model: str, size: Size, runs: int) -> tuple[float, float]:
-        found = twinsr(
-            "bench", "--model", model, "--size", size, "--runs", runs, "--warm-up", (runs + 3) // 5, "--json"
-        ).json
-        return found["p50_ms"], found["peak_host_mb"]
 
-    peak, small = (
-        arithmetic_peak(),
-        {model: bench(model, DEFAULT_SIZE, 15)[0] for model in (*MODELS[:2], "scglanet-lite-x4")},
-    )
-    theirs = 1000 * yardstick_seconds(yardstick, "nafssr-t")
-    report("the yardstick's nafssr-t, 320x180", f"{theirs:.0f} ms")
+def ratios(yardstick: Path | None) -> dict[str, float]:
+    """Returns each model's time as a share of the yardstick's, or without one, of our own NAFSSR-T's."""
+    small = {model: bench(model, DEFAULT_SIZE, 15)[0] for model in (*MODELS[:2], "scglanet-lite-x4")}
+    baselines, peak = eager_seconds("nafssr-t", yardstick), arithmetic_peak()
+    for name, seconds in baselines.items():
+        report(f"{name}, 320x180", f"{1000 * seconds:.0f} ms")
     report("the fp32 peak of this machine, by large convolutions", f"{peak / 1e9:.0f} GMAC/s")
     for model, ms in small.items():
         macs = sum(layer.macs for layer in find_layers(at_size(graph_for(model), DEFAULT_SIZE)))
         work = f"{macs / 1e9:.1f} GMAC, {1000 * macs / ms / peak:.0%} of peak"
-        report(f"{model}, 320x180", f"{ms:.0f} ms, {theirs / ms:.1f} times as fast; {work}")
+        report(f"{model}, 320x180", f"{ms:.0f} ms, {times_as_fast(ms / 1000, baselines)}; {work}")
+    return {model: ms / 1000 / list(baselines.values())[-1] for model, ms in small.items()}
+
+
+def speed() -> None:
+    usual_ms = bench("edge-x4", DEFAULT_SIZE, 15)[0]
     for size, runs in ((Size(160, 90), 15), (Size(641, 359), 3), (Size(1920, 1080), 2), (Size(3840, 2160), 1)):
         ms, megabytes = bench("edge-x4", size, runs)
-        per_pixel = ms / (size.width * size.height) / (small["edge-x4"] / (320 * 180))
+        per_pixel = ms / (size.width * size.height) / (usual_ms / (320 * 180))
         report(f"edge-x4, {size}", f"{ms:.0f} ms, {per_pixel:.2f} times the cost a pixel, {megabytes:.0f} MB")
     with TemporaryDirectory() as scratch:
         files = {
@@ -107,7 +126,6 @@ def speed(yardstick: Path) -> dict[str, float]:
             report(f"twinsr stereo, {model}, 640x360, from a cold start", f"{median(starts):.2f} s")
     timed = "import time; t = time.perf_counter(); import twinsr.runtime; print(time.perf_counter() - t)"
     report("import twinsr.runtime", f"{float(python('-c', timed)):.2f} s")
-    return {model: ms / theirs for model, ms in small.items()}
 
 
 def streaming() -> None:
@@ -168,4 +186,4 @@ def seconds_with_cuda_graph(model: str) -> float:
 
 
 if __name__ == "__main__":
-    tyro.cli(main)
+    run_script(main)
