@@ -138,3 +138,10 @@ def test_a_frame_with_the_right_view_first_says_so(name, layout, views, tmp_path
     (left, right), found = read_stereo([tmp_path / name])
     assert found == layout and error(left.pixels, LEFT) < 4 and error(right.pixels, RIGHT) < 4
     assert left.layout is None
+
+
+def test_twelve_bit_values_stay_in_a_png_and_are_not_dark_in_a_picture_for_viewing(tmp_path):
+    views = [save(tmp_path / f"{side}.png", view * np.uint16(16)) for side, view in zip("lr", PAIR, strict=True)]
+    for name, levels in {"a.png": 16, "a.jpg": 1, "a.heic": 257, "a.ppm": 257}.items():
+        twinsr("stereo", *views, "-o", tmp_path / name, "--bits", 12, "--output-layout", "side-by-side")
+        assert error(read_picture(tmp_path / name).pixels / levels, np.hstack(PAIR)) < 4

@@ -106,17 +106,18 @@ def _upscale_files(
     check_targets(plan.tasks, saving.overwrite)
     for task in plan.tasks:
         check_packing(task.targets[0], packing)
+    bits = models.frame_options["bits"]
     has_stills = not all(task.video for task in plan.tasks)
     enlarge: Enlarge = models.enlarger(video=False) if has_stills else list
 
     def still(task: Task) -> Job:
-        pictures, found = read_stereo(task.sources, layout, stretch=not models.frame_options["bits"])
+        pictures, found = read_stereo(task.sources, layout, stretch=not bits)
         if models.changes_geometry:
             pictures = [replace(picture, heif_cameras=()) for picture in pictures]
         scale = models.upscaler(video=False).scale
 
         def store(views: Views) -> None:
-            enlarged = [replace(old, pixels=new, scale=scale) for old, new in zip(pictures, views, strict=True)]
+            enlarged = [old.enlarged(new, scale, bits) for old, new in zip(pictures, views, strict=True)]
             write_stereo(task.targets, enlarged, found, packing, saving)
 
         return Job(str(task.sources[0]), [picture.pixels for picture in pictures], store)

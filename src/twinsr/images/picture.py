@@ -1,7 +1,7 @@
 """A picture in memory, and the conversions that every format shares."""
 
 import logging
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -56,6 +56,18 @@ class Picture:
     """The chunks of gamma, primaries and HDR levels, which only another PNG can take."""
     heif_cameras: tuple[bytes, ...] = ()
     """The boxes by which Apple's devices know a spatial photo, which only another stereo HEIC can take."""
+
+    def enlarged(self, pixels: np.ndarray, scale: int, bits: int | None = None) -> "Picture":
+        """With an upscaler's result, of whose 16 bits only the low `bits` may be in use."""
+        white = 2**bits - 1 if bits and pixels.dtype == np.uint16 else None
+        return replace(self, pixels=pixels, scale=scale, white=white)
+
+    def stretched(self) -> "Picture":
+        """With values that fill their type."""
+        pixels, full = self.pixels, np.iinfo(self.pixels.dtype).max
+        if self.white and self.white < full:
+            pixels = cv2.addWeighted(pixels, full / self.white, pixels, 0, 0)
+        return replace(self, pixels=pixels, white=None)
 
 
 class Header(NamedTuple):

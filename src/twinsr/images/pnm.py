@@ -50,7 +50,7 @@ def encode(pictures: list[Picture], suffix: str, quality: int | None) -> bytes:
     (picture,) = pictures
     grey = picture.pixels.ndim == 2 and suffix != ".ppm"
     pixels = picture.pixels if grey else colour_of(picture.pixels)
-    fields = b"%d %d\n%d\n" % (pixels.shape[1], pixels.shape[0], np.iinfo(pixels.dtype).max)
+    fields = b"%d %d\n%d\n" % (pixels.shape[1], pixels.shape[0], picture.white or np.iinfo(pixels.dtype).max)
     return (b"P5" if grey else b"P6") + _COMMENT + fields + pixels.astype(f">u{pixels.itemsize}").tobytes()
 
 

@@ -7,7 +7,6 @@ from dataclasses import replace
 from pathlib import Path
 from types import ModuleType
 
-import cv2
 import numpy as np
 
 from twinsr.description import Size
@@ -63,10 +62,8 @@ def _in_common_form(picture: Picture, path: Path, stretch: bool) -> Picture:
         pixels, white = _as_uint16(pixels, path), None
     if pixels.ndim == 3 and pixels.shape[2] < 3:
         pixels = pixels[..., 0] if pixels.shape[2] == 1 else pixels[..., [0, 0, 0, 1]]
-    pixels, full = np.ascontiguousarray(pixels), np.iinfo(pixels.dtype).max
-    if white and white < full and (stretch or pixels.dtype == np.uint8):
-        pixels = cv2.addWeighted(pixels, full / white, pixels, 0, 0)
-    return replace(picture, pixels=pixels, white=None)
+    picture = replace(picture, pixels=np.ascontiguousarray(pixels), white=white)
+    return picture.stretched() if stretch or pixels.dtype == np.uint8 else picture
 
 
 def _as_uint16(pixels: np.ndarray, path: Path) -> np.ndarray:

@@ -13,6 +13,9 @@ from twinsr.images.picture import Picture
 
 log = logging.getLogger(__name__)
 
+# Programs read 10- and 12-bit values from these as they are. The other formats are for viewing.
+_KEEP_VALUES = (".png", ".tif", ".tiff", ".ppm", ".pgm", ".pnm")
+
 
 def write_pictures(pictures: Mapping[Path, Picture], quality: int | None = None) -> None:
     """Write a file for each: all of them, or none. `quality` is from 1 to 100, for the lossy formats."""
@@ -33,6 +36,8 @@ def _encoded(path: Path, pictures: list[Picture], quality: int | None) -> bytes:
     suffix = path.suffix.lower()
     if suffix not in WRITTEN_SUFFIXES:
         raise TwinsrError(f"cannot write {path}: end its name with one of {', '.join(WRITTEN_SUFFIXES)}")
+    if suffix not in _KEEP_VALUES:
+        pictures = [picture.stretched() for picture in pictures]
     writer, codes = writer_for(suffix), pictures[0].colour_codes
     if codes and not pictures[0].icc_profile and not writer.KEEPS_COLOUR_CODES:
         if codes.is_hdr:

@@ -62,7 +62,8 @@ def packets_of(container: Any) -> Iterator[Any]:
     if not container.format.flags & av.format.Flags.ts_discont.value:
         yield from container.demux()
         return
-    offset, ends = -Fraction(container.start_time or 0, av.time_base), {}
+    offset = -Fraction(container.start_time or 0, av.time_base)
+    ends: dict[int, Fraction] = {}
     for packet in container.demux():
         unit, track = fraction(packet.time_base), packet.stream.index
         if packet.dts is not None and packet.stream.type in ("video", "audio"):
