@@ -7,6 +7,7 @@ from twinsr.console import Output, command_line, run_command
 from twinsr.export.frame_options import NO_OPTIONS, FrameOptions, frame_graph
 from twinsr.files import check_output, refuse_overwriting
 from twinsr.runtime.catalogue import DEFAULT_MODEL, model_path
+from twinsr.runtime.graphs.fusing import in_fusable_form
 from twinsr.runtime.graphs.graph import write_graph
 from twinsr.runtime.graphs.half import in_half
 
@@ -27,7 +28,7 @@ def to_onnx(
     check_output(output, ".onnx")
     refuse_overwriting([model_path(model)], [output])
     graph = frame_graph(model, frames)
-    write_graph(in_half(graph) if fp16 else graph, output)
+    write_graph(in_half(in_fusable_form(graph)) if fp16 else graph, output)
     print(output)
 
 

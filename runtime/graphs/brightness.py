@@ -18,36 +18,34 @@ _PASSES = 2
 
 
 def with_brightness_of(source: Plane, enlarged: Plane, scale: int) -> Plane:
-    """`enlarged`, clipped and corrected. Both planes are in 8-bit levels.
+    """`enlarged`, corrected. Both planes are in 8-bit levels, and clipped to them.
 
     Each pixel moves a share of its way to white, or to black. That clips nothing, so the effect on a local mean is
     known, and the passes run on small cells without touching the picture.
     """
     graph, channels, zoom = source.values.graph, source.channels, _CELL * scale
-    clipped = enlarged.holding(enlarged.values.clip(0, WHITE)).padded(zoom)
-    cells = clipped.reduced(zoom, zoom)
+    padded = enlarged.padded(zoom)
+    cells = padded.reduced(zoom, zoom)
     targets = source.padded(_CELL).reduced(_CELL, _CELL)
     with graph.half_allowed(False):
-        ones = graph.op("Expand", np.float32(1), graph.integers(1, 1, cells.height, cells.width))
-        coverage = _blurred(ones, _BLUR)  # under 1 near the edges
-        means, wanted = _as_batch(cells), _blurred(_as_batch(targets), _BLUR) / coverage
-        found = _blurred(means, _BLUR) / coverage
+        means = _as_batch(cells)
+        found, wanted = _blurred(means, cells, _BLUR), _blurred(_as_batch(targets), cells, _BLUR)
         # Noise that the network took out shows faintly, and mostly in the narrow blur. It must stay out.
         error = wanted - found
-        widely = _blurred(error, _WIDE_BLUR) / _blurred(ones, _WIDE_BLUR)
+        widely = _blurred(error, cells, _WIDE_BLUR)
         strayed = widely.op("Abs").op("Max", error.op("Abs") * _NARROW_SHARE)
         weight = ((strayed - _TOLERATED) / (_CORRECTED - _TOLERATED)).clip(0, 1)
         gain, lift = _correction(found, wanted, weight)
         for _ in range(_PASSES - 1):
-            found = _blurred(means * gain + lift, _BLUR) / coverage
+            found = _blurred(means * gain + lift, cells, _BLUR)
             more_gain, more_lift = _correction(found, wanted, weight)
             gain, lift = gain * more_gain, lift * more_gain + more_lift
         fields = [field.reshape(channels, cells.height, -1).transpose(1, 2, 0) for field in (gain, lift)]
     # Spread along the rows first, so that the product runs along whole lines of memory.
     spread = np.tile(np.eye(channels), zoom)
     gain, lift = ((field @ spread).reshape(cells.height, 1, -1) for field in fields)
-    values = clipped.values.reshape(cells.height, zoom, -1) * gain + lift
-    corrected = clipped.holding(values.reshape(clipped.height, clipped.width, channels))
+    values = padded.values.reshape(cells.height, zoom, -1) * gain + lift
+    corrected = padded.holding(values.reshape(padded.height, padded.width, channels))
     return corrected.cut(0, 0, enlarged.width, enlarged.height)
 
 
@@ -63,9 +61,17 @@ def _as_batch(plane: Plane) -> Tensor:
     return plane.values.transpose(2, 0, 1).op("Unsqueeze", [1])
 
 
-def _blurred(batch: Tensor, sigma: float) -> Tensor:
-    reach = round(2 * sigma / _CELL)
-    taps = np.exp(-0.5 * (np.arange(-reach, reach + 1) * _CELL / sigma) ** 2)
-    taps = (taps / taps.sum()).astype(np.float32)
-    down = batch.op("Conv", taps.reshape(1, 1, -1, 1), pads=[reach, 0] * 2)
-    return down.op("Conv", taps.reshape(1, 1, 1, -1), pads=[0, reach] * 2)
+def _blurred(batch: Tensor, cells: Plane, sigma: float) -> Tensor:
+    """A Gaussian mean of the cells that lie inside the picture."""
+    graph, reach = batch.graph, round(2 * sigma / _CELL)
+    taps = np.exp(-0.5 * (np.arange(-reach, reach + 1) * _CELL / sigma) ** 2, dtype=np.float32)
+
+    def summed(values: Tensor, kernel: np.ndarray) -> Tensor:
+        return values.op("Conv", kernel[None, None], pads=[side // 2 for side in kernel.shape] * 2)
+
+    column, row = (
+        graph.op("Expand", np.float32(1), graph.integers(1, 1, *sides))
+        for sides in ((cells.height, 1), (1, cells.width))
+    )
+    # In one pass, since memory costs more here than arithmetic.
+    return summed(batch, np.outer(taps, taps)) / summed(column, taps[:, None]) / summed(row, taps[None])

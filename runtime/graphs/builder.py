@@ -84,20 +84,23 @@ Side = int | Tensor
 
 
 class Builder:
-    def __init__(self) -> None:
+    def __init__(self, label: str = "") -> None:
+        """`label` keeps its names apart from those of an earlier builder in the same graph."""
+        self._label = label
         self.nodes: list[NodeProto] = []
         self.constants: list[TensorProto] = []
         self._prefix = FULL_PRECISION + STAGE
 
     def op(self, kind: str, *operands: Any, dtype: np.dtype = _FLOAT, output: str = "", **attributes: Any) -> Tensor:
         """An operand is a tensor, an array, a list of integers, or None for one that is left out."""
-        name = f"{self._prefix}{kind}_{len(self.nodes)}"
+        name = f"{self._prefix}{self._label}{kind}_{len(self.nodes)}"
         self.nodes.append(helper.make_node(kind, map(self._name_of, operands), [output or name], name, **attributes))
         return Tensor(self, output or name, dtype)
 
     def constant(self, values: np.ndarray) -> Tensor:
-        self.constants.append(numpy_helper.from_array(values, f"{STAGE}constant_{len(self.constants)}"))
-        return Tensor(self, self.constants[-1].name, values.dtype)
+        name = f"{STAGE}{self._label}constant_{len(self.constants)}"
+        self.constants.append(numpy_helper.from_array(values, name))
+        return Tensor(self, name, values.dtype)
 
     def concat(self, tensors: list[Tensor], axis: int) -> Tensor:
         return tensors[0].op("Concat", *tensors[1:], axis=axis) if len(tensors) > 1 else tensors[0]

@@ -38,8 +38,8 @@ class Picture:
             ]
         self.rgb = self._to_rgb()
 
-    def from_rgb(self, enlarged: Plane, scale: int) -> list[Plane]:
-        """The network's output as planes of the frame's own kind and range."""
+    def from_rgb(self, enlarged: Plane, scale: int, corrected: bool = True) -> list[Plane]:
+        """The network's output as planes of the frame's own kind and range, `corrected` for brightness or not."""
         matrix, planes, first = self._output_matrix(), [], 0
         for own, raw, step in zip(self._planes, self._raw, self._format.steps, strict=True):
             last = first + own.channels
@@ -47,7 +47,9 @@ class Picture:
             if self._format.is_yuv and last > 1:
                 plane = plane.holding(plane.values + self._neutrals(first, last))
             if self._format.pixels != "float32":  # floats are not clipped, which is what moves brightness
-                plane = with_brightness_of(own, plane, scale)
+                plane = plane.holding(plane.values.clip(0, WHITE))
+                if corrected:
+                    plane = with_brightness_of(own, plane, scale)
             if self._format.pixels == "uint16":
                 outside = raw.holding(raw.values - self._in_counts(own.values)).enlarged(scale, scale, "cubic")
                 plane = plane.holding(self._in_counts(plane.values) + outside.values)
@@ -73,7 +75,7 @@ class Picture:
         matrix = (self._from_rgb * self._white).astype(np.float32)
         if self._format.colour == "grey":
             return self._graph.constant(matrix)
-        with self._graph.half_allowed(False):
+        with self._graph.half_allowed(self._format.pixels == "uint8"):
             spread = (self.rgb.values @ _DIFFERENCES).op("Abs").op("ReduceMax", keepdims=0)
             return spread.where_less(_NO_COLOUR, np.full((3, 3), 1 / 3) @ matrix, matrix)
 

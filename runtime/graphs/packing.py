@@ -14,7 +14,8 @@ from twinsr.runtime.spec import frame_type
 
 def unpacked(buffer: Tensor, pixel_format: PixelFormat, size: Size | None, pitch: int | None) -> list[Plane]:
     """The planes that `PixelFormat.planes` gives. With no `size`, the buffer's own shape tells it."""
-    values = buffer if pixel_format.pixels == "float32" else buffer.cast(np.float32)
+    with buffer.graph.half_allowed():  # it holds every byte exactly
+        values = buffer if pixel_format.pixels == "float32" else buffer.cast(np.float32)
     height: Side
     width: Side
     if size:

@@ -2,7 +2,7 @@ from statistics import fmean
 
 import numpy as np
 import pytest
-from helpers import LITE, real_pair, refusal, save, shared, twinsr
+from helpers import LITE, in_colour, real_pair, refusal, save, shared, twinsr
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -12,11 +12,12 @@ from twinsr.calibration.ranges import best_range, magnitude_counts
 from twinsr.datasets import find_scenes
 from twinsr.description import Size
 from twinsr.export.exporter import export_graph
+from twinsr.export.frame_options import FrameOptions, frame_graph
 from twinsr.metrics import psnr
 from twinsr.models.weights import load_weights, save_weights
 from twinsr.runtime import StereoUpscaler
 from twinsr.runtime.backends.onnx_runtime import OnnxBackend
-from twinsr.runtime.catalogue import shipped_int8, weights_path
+from twinsr.runtime.catalogue import DEFAULT_MODEL, shipped_int8, weights_path
 from twinsr.runtime.graphs.graph import description_of, read_graph
 
 
@@ -73,10 +74,19 @@ def test_the_command_writes_a_graph_and_a_report(tiny_onnx, pairs_folder, tmp_pa
     assert "already int8" in refusal(capsys, *again, tmp_path / "r.onnx")
 
 
-def test_the_shipped_calibration_is_mostly_int8_and_loses_little():
-    assert description_of(read_graph(shipped_int8(LITE))).provenance["int8"]["share"] > 0.5
-    low, truth = find_scenes(shared("data/stereo/test/KITTI2015"), 4)[0].read(4)
+def test_the_default_model_calibrates_and_still_takes_any_format(pairs_folder):
+    quantised, report = calibrate(frame_graph(DEFAULT_MODEL, FrameOptions(size="64x40")), pairs_folder, pairs=1)
+    assert report.int8_share > 0.1 and not any("matcher" in layer.name for layer in report.chosen)
+    frames = [in_colour(view, "nv12") for view in real_pair(64, 40)]
+    narrow = StereoUpscaler(OnnxBackend(quantised, "cpu"), colour="nv12")(*frames)[0]
+    assert 38 < psnr(narrow, StereoUpscaler(colour="nv12")(*frames)[0]) < 90
+
+
+@pytest.mark.parametrize(("model", "scale"), [(DEFAULT_MODEL, 2), (LITE, 4)])
+def test_the_shipped_calibration_is_mostly_int8_and_loses_little(model, scale):
+    assert description_of(read_graph(shipped_int8(model))).provenance["int8"]["share"] > 0.5
+    low, truth = find_scenes(shared("data/stereo/test/KITTI2015"), scale)[0].read(scale)
     wide, narrow = (
-        psnr(StereoUpscaler(model, device="cpu")(*low)[0], truth[0]) for model in (LITE, shipped_int8(LITE))
+        psnr(StereoUpscaler(each, device="cpu")(*low)[0], truth[0]) for each in (model, shipped_int8(model))
     )
     assert narrow == pytest.approx(wide, abs=0.1)

@@ -3,13 +3,17 @@
 import json
 
 import pytest
-from helpers import LITE, ROOT, refusal, twinsr, without_torch
+from helpers import LITE, ROOT, refusal, rolled_rig, saved_rig, twinsr, without_torch
 
+from twinsr.description import Size
 from twinsr.export.exporter import graph_for
+from twinsr.export.frame_options import FrameOptions, frame_graph
 from twinsr.runtime.backends.tensorrt import cuda, library
 from twinsr.runtime.backends.tensorrt.builder import BuildOptions, build_engine
 from twinsr.runtime.backends.tensorrt.engine_file import read_engine
-from twinsr.timing.roofline import Board, estimated_ms, multiplications
+from twinsr.runtime.catalogue import DEFAULT_MODEL
+from twinsr.runtime.rigs.options import RigOptions
+from twinsr.timing.roofline import Board, estimate_graph, estimated_ms, multiplications
 
 pytest.importorskip("tensorrt_rtx")
 
@@ -33,16 +37,32 @@ def test_the_estimate_counts_the_networks_work(lite_log):
     assert estimated_ms([attention], Board(1e9, 1e9, 1)) == pytest.approx(4 * 180 * 320 * 32 * 2 / 1e6 / 0.6)
 
 
-@pytest.mark.skipif(cuda.gpu_count() > 0, reason="there is a GPU")
-@pytest.mark.parametrize("precision", ["fp16", "int8"])
-def test_the_script_builds_a_shipped_model_without_torch(precision, tmp_path):
-    arguments = ["to_trt.py", f"--{precision}", "--model", LITE, "-o", str(tmp_path / "a.engine")]
-    script = str(ROOT / "export/to_trt.py")
+needs_no_gpu = pytest.mark.skipif(cuda.gpu_count() > 0, reason="there is a GPU")
+
+
+@needs_no_gpu
+def test_the_script_builds_the_default_model_for_a_camera_without_torch(tmp_path):
+    arguments, script = ["to_trt.py", "--fp16", "-o", str(tmp_path / "a.engine")], str(ROOT / "export/to_trt.py")
     said = without_torch(f"import runpy; sys.argv = {arguments}; runpy.run_path({script!r}, run_name='__main__')")
     assert "has not been run" in said and "SM86" in said
     engine = read_engine(tmp_path / "a.engine")
-    assert engine.description.precision == precision and engine.plan[:4] in (b"ftrt", b"vtrt")  # no header of ours
+    described = engine.description
+    assert (described.name, described.size, described.precision) == (DEFAULT_MODEL, Size(640, 360), "fp16")
+    assert engine.plan[:4] in (b"ftrt", b"vtrt")  # no header of ours
     assert json.loads((tmp_path / "a.engine.json").read_text())["build"]["kernels"] > 100
+
+
+@pytest.mark.parametrize("model", [DEFAULT_MODEL, LITE])
+def test_a_shipped_calibration_builds(model, tmp_path):
+    twinsr("to-trt", "--int8", "--model", model, "-o", tmp_path / "a.engine")
+    assert read_engine(tmp_path / "a.engine").description.precision == "int8"
+
+
+@needs_no_gpu
+def test_nv12_to_rectified_nv12_is_one_engine_within_its_estimate(tmp_path):
+    rig = RigOptions((saved_rig(rolled_rig(640, 360), tmp_path),))
+    graph = frame_graph(DEFAULT_MODEL, FrameOptions(colour="nv12", calibration=rig))
+    assert estimate_graph(graph)["Orin Nano Super"] < 20
 
 
 def test_int8_can_calibrate_on_the_way(tiny_onnx, pairs_folder, tmp_path, capsys):

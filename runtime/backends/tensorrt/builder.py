@@ -25,6 +25,7 @@ from twinsr.runtime.backends.tensorrt.build_log import BuildLog
 from twinsr.runtime.backends.tensorrt.cuda import Gpu
 from twinsr.runtime.backends.tensorrt.engine_file import Engine
 from twinsr.runtime.backends.tensorrt.session import EngineSession
+from twinsr.runtime.graphs.fusing import in_fusable_form
 from twinsr.runtime.graphs.graph import FULL_PRECISION, description_of, without_defaults
 from twinsr.runtime.graphs.half import in_half
 
@@ -52,7 +53,7 @@ def build_engine(graph: ModelProto, gpu: Gpu | None, options: BuildOptions) -> t
             "pip install '.[device]'; to check a build without a GPU, pip install '.[rtx]'"
         )
     graph = without_defaults(graph)
-    source = in_half(graph) if options.half else graph
+    source = in_half(in_fusable_form(graph)) if options.half else graph
     description, version = description_of(source), library.version(trt)
     assert description.size
     log.info("building %s at %s in %s with %s", description.name, description.size, description.precision, version)

@@ -1,1 +1,0 @@
-from twinsr.runtime.backends.tensorrt.cuda import Gpu  # noqa: F401

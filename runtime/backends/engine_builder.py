@@ -1,1 +1,0 @@
-from twinsr.runtime.backends.tensorrt.builder import BuildOptions, build_engine  # noqa: F401

@@ -1,1 +1,0 @@
-from twinsr.runtime.backends.tensorrt.cache import default_timing_cache  # noqa: F401

@@ -1,1 +1,0 @@
-from twinsr.runtime.backends.tensorrt.backend import EngineBackend as EngineRunner  # noqa: F401

@@ -1,1 +1,0 @@
-from twinsr.runtime.backends.tensorrt.library import installed, load, version  # noqa: F401
