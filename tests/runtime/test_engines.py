@@ -306,7 +306,7 @@ def test_changing_sizes_builds_few_engines_and_never_leaves_small_tiles(gpu, toy
 
     with StereoUpscaler(toy_video.with_suffix(".onnx"), rectified=True) as upscale, caplog.at_level(logging.INFO):
         assert [launches(16, 16), launches(1280, 720), launches(24, 16)] == [1, 1, 1]
-        assert [launches(8 * number, 40) for number in range(4, 10)][-1] <= 24
+        assert max(launches(8 * number, 40) for number in range(4, 10)) < 10
         assert launches(1280, 720) == launches(900, 500) == 1
         assert len(gpu.builds) <= backend.EXACT_SIZES + 1 and "use the one for" in caplog.text
         with pytest.raises(TwinsrError, match="make a new upscaler"):

@@ -25,6 +25,7 @@ EXACT_SIZES = 3
 """How many frame sizes get an engine of their own. Later ones share the best of those, or one of `_GENERAL_TILE`."""
 MOST_SIZES = 8  # GPU arrays cannot share
 _GENERAL_TILE = Size(960, 544)
+_LAUNCH_COST = 60_000  # in pixels: a guess at what hundreds of kernels and two copies cost, however small the tile
 _WHOLE_FRAME = 2048 * 1088  # pixels: a GPU holds far more of a local network than is fast on a CPU
 
 
@@ -78,9 +79,11 @@ class BuildingBackend(GraphBackend):
             wanted = window if tile == self.description.padded(window) else tile
         if wanted in self._sizes or len(self._sizes) < EXACT_SIZES:
             return wanted
-        tile = min(
-            (*self._sizes, _GENERAL_TILE), key=lambda size: tile_count(window, size, self.description) * math.prod(size)
-        )
+
+        def cost(tile: Size) -> int:
+            return tile_count(window, tile, self.description) * (math.prod(tile) + _LAUNCH_COST)
+
+        tile = min((*self._sizes, _GENERAL_TILE), key=cost)
         log.info(
             "engines have been built for %d sizes, so %s frames use the one for %s", len(self._sizes), window, tile
         )

@@ -55,7 +55,8 @@ class Launcher:
                 replay.graph = self._capture(replay.context)
             except TwinsrError as error:
                 self._can_capture = False
-                log.warning("running without a CUDA graph: %s", error)
+                # As text: a log record that held the traceback would keep the context alive after its engine.
+                log.warning("running without a CUDA graph: %s", str(error))
         else:
             self._context = self._context or self._new_context()
             self._enqueue(self._bound(self._context, addresses), stream)
