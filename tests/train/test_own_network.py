@@ -7,7 +7,7 @@ import sys
 import numpy as np
 import pytest
 import torch
-from helpers import ROOT, real_pair, refusal, twinsr
+from helpers import ROOT, python, real_pair, refusal, twinsr
 from safetensors.torch import save_file
 
 from twinsr.description import Description, Size
@@ -65,7 +65,9 @@ def small(pairs_folder, folder, tmp_path, monkeypatch):
 def test_the_example_trains_exports_and_runs(small, pairs_folder, tmp_path, capsys):
     twinsr("train", "--network", EXAMPLE, *small, "--width", 16, "--steps", 60, "--warm-up", 5)
     weights, graph = tmp_path / "run/model.safetensors", tmp_path / "model.onnx"
-    twinsr("to-onnx", "--network", EXAMPLE, "--model", weights, "-o", graph)
+    python(
+        ROOT / "export/to_onnx.py", "--network", EXAMPLE, "--model", weights, "-o", graph
+    )  # which knows no class yet
     with StereoUpscaler(graph) as exported, StereoUpscaler(weights) as eager:
         described = exported.description
         assert (described.family, described.config, described.size) == ("TwoViews", {"scale": 2, "width": 16}, None)
