@@ -9,6 +9,7 @@ from media_files import make_video, textured_pair
 from PIL import Image, ImageCms
 
 from twinsr.images import Picture, read_picture, read_rgb, read_views, write_pictures
+from twinsr.images.picture import ColourCodes
 from twinsr.media.saving import Saving
 from twinsr.media.stereo_tasks import stereo_plan
 from twinsr.media.stills import read_stereo
@@ -164,3 +165,14 @@ for case in {cases}:
     assert done.stdout.split() == ["1"] * 3 and "Traceback" not in done.stderr
     assert sum("locked" in line for line in done.stderr.splitlines()) == 3
     assert (tmp_path / "out/a_L.png").exists()
+
+
+def test_a_result_that_cannot_be_written_is_named_and_the_rest_are_written(tmp_path, capsys):
+    for number in range(7):
+        codes = ColourCodes(9, 16) if number == 2 else None
+        write_pictures({tmp_path / f"in/{number}_{side}.png": Picture(PAIR[0][:8, :8], None, codes) for side in "LR"})
+    with pytest.raises(SystemExit, match="1"):
+        twinsr("stereo", tmp_path / "in", "-o", tmp_path / "out", "--format", "jpg")
+    said = capsys.readouterr().err
+    assert "2_L.png" in said and "HDR" in said and "1 of 7" in said
+    assert sorted(path.stem for path in (tmp_path / "out").iterdir()) == list("013456")

@@ -52,6 +52,11 @@ def test_without_a_tag_the_layout_survives_a_black_opening_and_a_fade(join, tmp_
     assert_eyes(make_video(tmp_path / "a.mp4", [both * 0] * 70 + [both // 60, both // 4, both]), 73)
 
 
+def test_a_short_video_that_is_clear_only_at_its_end_is_searched_there(tmp_path):
+    title = np.repeat(np.arange(192, dtype=np.uint8), 3).reshape(1, -1, 3).repeat(64, 0)
+    assert_eyes(make_video(tmp_path / "a.mp4", [title] * 11 + [BOTH]), 12)
+
+
 @pytest.mark.parametrize(("name", "titles"), [("a.avi", ["", ""]), ("a.mkv", ["Right eye", "Left eye"])])
 def test_a_track_for_each_eye(name, titles, tmp_path):
     with av.open(str(tmp_path / name), "w") as container:

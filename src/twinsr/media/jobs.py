@@ -1,7 +1,9 @@
 """Many frames through one function, with reading, upscaling and writing overlapped."""
 
 import logging
-from collections.abc import Callable, Iterable
+from collections import deque
+from collections.abc import Callable, Generator, Iterable
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
 from typing import NamedTuple
 
@@ -14,6 +16,8 @@ from twinsr.progress import progress_hidden
 from twinsr.runtime.stream import Stream
 
 log = logging.getLogger(__name__)
+
+_WRITERS, _LARGEST_SHARED_BYTES = 4, 50_000_000
 
 Views = list[np.ndarray]
 Enlarge = Callable[[Views], Views]
@@ -44,27 +48,43 @@ def run_jobs(
         except TwinsrError as error:
             return Failure(job.name, error)
 
-    def store(job: Job) -> Failure | None:
-        try:
-            job.store(job.views)
-        except TwinsrError as error:
-            if one_output:
-                raise
-            return Failure(job.name, error)
-        return None
-
     done = failed = 0
     with (
         Stream(attempt, 1, "drop" if live else "wait") as stream,
         closing(stream.map((job,) for job in jobs)) as results,
+        closing(_stored_in_turn(results) if one_output else _stored_together(results)) as outcomes,
     ):
-        for job in tqdm(results, total=total, unit="pair", leave=False, disable=progress_hidden()):
-            if failure := job if isinstance(job, Failure) else store(job):
+        for failure in tqdm(outcomes, total=total, unit="pair", leave=False, disable=progress_hidden()):
+            if failure:
                 failed += 1
                 log.error("%s", printable(f"skipped {failure.name}: {failure.error}"))
             else:
                 done += 1
     return done, failed
+
+
+def _stored_in_turn(jobs: Iterable[Job | Failure]) -> Generator[Failure | None, None, None]:
+    for job in jobs:
+        yield job if isinstance(job, Failure) else job.store(job.views)
+
+
+def _stored_together(jobs: Iterable[Job | Failure]) -> Generator[Failure | None, None, None]:
+    """One thread that compresses small files and waits for the disk would fall behind a fast network."""
+
+    def store(job: Job | Failure) -> Failure | None:
+        try:
+            return job if isinstance(job, Failure) else job.store(job.views)
+        except TwinsrError as error:
+            return Failure(job.name, error)
+
+    writing: deque[Future[Failure | None]] = deque()
+    with ThreadPoolExecutor(_WRITERS, "twinsr-writer") as pool:
+        for job in jobs:
+            is_large = isinstance(job, Job) and sum(view.nbytes for view in job.views) > _LARGEST_SHARED_BYTES
+            writing.append(pool.submit(store, job))
+            while writing and (is_large or len(writing) >= _WRITERS or writing[0].done()):
+                yield writing.popleft().result()
+        yield from (each.result() for each in writing)
 
 
 def refuse_if_any_failed(done: int, failed: int) -> None:

@@ -5,6 +5,7 @@ import re
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing, suppress
 from fractions import Fraction
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -73,18 +74,23 @@ def split_step(step: Step, layout: Layout) -> Step:
 
 
 def search_layout(frames: Iterable[np.ndarray], name: object) -> Layout:
-    """Look at ever fewer frames until one shows its layout. Blank ones, as in an opening, do not count."""
-    seen, due = 0, 0.0
-    for frame in frames:
-        if np.atleast_3d(frame)[::4, ::4].std((0, 1)).max() < _BLANK_LEVELS:
-            continue
-        if seen >= due:
-            if layout := seen_layout(frame):
-                return layout
-            due = 1.4 * seen
-        if (seen := seen + 1) > _FRAMES_SEARCHED:
-            break
+    """The layout of the first frame that shows one. Blank frames, as in an opening, do not count."""
+    shown = (frame for frame in frames if np.atleast_3d(frame)[::4, ::4].std((0, 1)).max() >= _BLANK_LEVELS)
+    for frame in _ever_fewer(islice(shown, _FRAMES_SEARCHED)):
+        if layout := seen_layout(frame):
+            return layout
     raise no_layout_error(name)
+
+
+def _ever_fewer(frames: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
+    """At growing intervals, and then the last."""
+    due, passed = 0.0, []
+    for number, frame in enumerate(frames):
+        passed = [frame]
+        if number >= due:
+            due = 1.4 * number
+            yield passed.pop()
+    yield from passed
 
 
 def in_step(tracks: list[Track], rgb: bool) -> Iterator[Step]:
