@@ -11,10 +11,10 @@ from pathlib import Path
 
 import cv2
 import numpy as np
-import tyro
 from common import heading, report
 from pytest import MonkeyPatch
 
+from twinsr.console import command_line, run_subcommand
 from twinsr.description import Size
 from twinsr.export.frame_options import CAMERA_SIZE, FrameOptions, frame_graph
 from twinsr.images import read_rgb
@@ -172,4 +172,5 @@ def _printed(tree: Path, *arguments: object) -> float:
 
 
 if __name__ == "__main__":
-    tyro.extras.subcommand_cli_from_dict({"rig": rig, "host": host, "engines": engines, "cpu": cpu})
+    with command_line():
+        run_subcommand({"rig": rig, "host": host, "engines": engines, "cpu": cpu}, sys.argv[1:])

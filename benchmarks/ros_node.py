@@ -12,7 +12,7 @@ import time
 import cv2
 import numpy as np
 import rclpy
-import tyro
+from common import run_script
 from rclpy.node import Node
 from sensor_msgs.msg import CameraInfo, Image
 
@@ -90,4 +90,4 @@ def main(model: str = DEFAULT_MODEL, size: str = "640x360", encoding: str = "rgb
 
 
 if __name__ == "__main__":
-    tyro.cli(main)
+    run_script(main)

@@ -8,8 +8,9 @@ from twinsr.runtime.formats import PixelFormat
 
 _SAMPLES = 20_000
 _OUTLIERS = 0.1  # percent at each end: dead and hot pixels
-_NARROW = 4  # a range is stretched if it is under one part in this many
-_LEAST_SPAN = 255
+NARROW = 4  # a range is stretched if it is under one part in this many
+LEAST_SPAN = 255
+HEADROOM = 1.125  # for a sharpened edge to overshoot
 
 
 def measure_levels(frames: list[np.ndarray], formats: list[PixelFormat], bits: int | None) -> np.ndarray:
@@ -24,12 +25,12 @@ def measure_levels(frames: list[np.ndarray], formats: list[PixelFormat], bits: i
     colours = [each.planes(frame)[0][..., :3] for each, frame in zip(formats, frames, strict=True)]
     low, high = min(int(plane.min()) for plane in colours), max(int(plane.max()) for plane in colours)
     usual = np.percentile(np.concatenate([_sampled(plane) for plane in colours]), (_OUTLIERS, 100 - _OUTLIERS))
-    if high - low > _NARROW * max(usual[1] - usual[0], _LEAST_SPAN):
+    if high - low > NARROW * max(usual[1] - usual[0], LEAST_SPAN):
         low, high = map(int, usual)
     for white in (full, 2 ** max(8, high.bit_length()) - 1):
-        if (high - low) * _NARROW > white:
+        if (high - low) * NARROW > white:
             return np.array([0, white], np.float32)
-    span = max(_LEAST_SPAN, 1.125 * (high - low))  # with room for a sharpened edge to overshoot
+    span = max(LEAST_SPAN, HEADROOM * (high - low))
     black = min(max((low + high - span) / 2, 0), full - span)
     return np.array([black, black + span], np.float32)
 

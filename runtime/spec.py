@@ -124,12 +124,12 @@ class FrameSpec:
         return (PACKED,) if self.layout else description.inputs
 
     def default_inputs(self) -> dict[str, np.ndarray]:
-        """The small inputs, as they are where nothing is measured."""
+        """The small inputs, as they are where the host measures nothing: no offset, and levels left to the graph."""
         inputs: dict[str, np.ndarray] = {}
         if self.alignment == "offset":
             inputs[OFFSET] = np.zeros(2, np.int32)
         if any(each.pixels == "uint16" for each in self.formats):
-            inputs[LEVELS] = np.array([0, 2 ** (self.bits or 16) - 1], np.float32)
+            inputs[LEVELS] = np.zeros(2, np.float32)
         return inputs
 
     def summary(self) -> str:

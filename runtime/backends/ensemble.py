@@ -30,6 +30,7 @@ class Ensemble(Backend):
             name=" + ".join(each.name for each in described) + (", six passes" if self_ensemble else ""),
             margin=Size(*map(max, zip(*(each.margin for each in described), strict=True))),
             local=all(each.local for each in described),
+            keeps_brightness=all(each.keeps_brightness for each in described),
             row_attention=any(each.row_attention for each in described),
             size_multiple=max(each.size_multiple for each in described),
             size=next(iter(sizes), None),

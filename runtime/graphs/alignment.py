@@ -3,7 +3,7 @@
 import numpy as np
 from onnx import NodeProto
 
-from twinsr.runtime.graphs.builder import Builder, Tensor, as_int32
+from twinsr.runtime.graphs.builder import Builder, Side, Tensor, as_int32
 from twinsr.runtime.graphs.graph import OTHER_VIEW
 from twinsr.runtime.graphs.planes import Plane
 
@@ -54,14 +54,29 @@ def without_marks(nodes: list[NodeProto]) -> list[NodeProto]:
 
 
 class RowShift:
-    """For a network without marks: it is given the right view moved to the left one's rows, which is undone after.
+    """The network is given the right view moved towards the left one's rows, which is undone after.
 
     The few rows that this moves out of the frame are interpolated.
     """
 
-    def __init__(self, right: Plane, offset: Tensor) -> None:
-        self._right, self._most = right, right.height // _MOST_SHIFT + 1
-        self._down = offset.part(0, 1, 2).clip(0 - as_int32(self._most), as_int32(self._most))
+    def __init__(self, right: Plane, down: Tensor, most: Side) -> None:
+        self._right, self._most = right, most
+        self._down = down.clip(0 - as_int32(most), as_int32(most))
+
+    @classmethod
+    def all_the_way(cls, right: Plane, offset: Tensor) -> "RowShift":
+        """For a network without marks."""
+        return cls(right, offset.part(0, 1, 2), right.height // _MOST_SHIFT + 1)
+
+    @classmethod
+    def to_an_even_offset(cls, right: Plane, offset: Tensor) -> tuple["RowShift", Tensor]:
+        """For a network that works on cells, whose features on odd and even rows do not mean the same.
+
+        With it comes the offset that remains.
+        """
+        down = offset.part(0, 1, 2)
+        even = down // 2 * 2
+        return cls(right, down - even, 1), offset.graph.concat([offset.part(0, 0, 1), even], 0)
 
     def moved(self) -> Plane:
         right = self._right

@@ -76,8 +76,13 @@ class Picture:
         if self._format.colour == "grey":
             return self._graph.constant(matrix)
         with self._graph.half_allowed(self._format.pixels == "uint8"):
-            spread = (self.rgb.values @ _DIFFERENCES).op("Abs").op("ReduceMax", keepdims=0)
-            return spread.where_less(_NO_COLOUR, np.full((3, 3), 1 / 3) @ matrix, matrix)
+            last = self._planes[-1]
+            if self._format.is_yuv:
+                colour = last.only(last.channels - 2, last.channels).values - self._neutral
+            else:
+                colour = last.values @ _DIFFERENCES
+            spread = colour.op("Abs").op("ReduceMax", keepdims=0)
+            return spread.where_less(_NO_COLOUR * self._white, np.full((3, 3), 1 / 3) @ matrix, matrix)
 
     def _neutrals(self, first: int, last: int) -> Tensor | np.ndarray:
         """What these of Y, U and V hold where there is no light."""

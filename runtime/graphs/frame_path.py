@@ -26,6 +26,7 @@ from twinsr.runtime.graphs.graph import (
     rename_tensors,
     set_nodes,
 )
+from twinsr.runtime.graphs.levels import given_or_measured
 from twinsr.runtime.graphs.packing import pack, unpacked
 from twinsr.runtime.graphs.planes import Plane
 from twinsr.runtime.spec import LEVELS, OFFSET, TABLES, FrameSpec
@@ -121,11 +122,15 @@ def _frame_path(
     offset, levels = Tensor(graph, OFFSET, np.dtype(np.int32)), Tensor(graph, LEVELS)
 
     windows = _windows(graph, description, spec, geometry)
+    if deep := [index for index, each in enumerate(spec.formats) if each.pixels == "uint16"]:
+        levels = given_or_measured(levels, [windows[index] for index in deep], spec.formats[deep[0]], spec.bits)
     pictures = [Picture(planes, each, levels) for planes, each in zip(windows, spec.formats, strict=True)]
     views = [picture.rgb.padded(description.size_multiple) if geometry else picture.rgb for picture in pictures]
 
     tables, shift = [], None
     if takes_tables and spec.alignment == "offset":
+        if description.size_multiple > 1:
+            shift, offset = RowShift.to_an_even_offset(views[1], offset)
         tables = offset_tables(offset, views[0])
     elif takes_tables and spec.alignment == "tables":
         tables = [Tensor(graph, name, np.dtype(np.int32)) for name in TABLES]
@@ -134,8 +139,10 @@ def _frame_path(
         if any((table.ravel() != np.arange(table.size)).any() for table in arrays):
             tables = [graph.constant(table) for table in arrays]
     elif spec.alignment == "offset":
-        shift = RowShift(views[1], offset)
-        views[1] = shift.moved()
+        shift = RowShift.all_the_way(views[1], offset)
+    if shift:
+        with graph.half_allowed(spec.formats[1].pixels == "uint8"):
+            views[1] = shift.moved()
 
     for name, view in zip(description.inputs, views, strict=True):
         network_format = FrameSpec.plain(description, "uint8" if in_bytes else "float32", None).formats[0]
@@ -152,7 +159,7 @@ def _frame_path(
                 enlarged = shift.undone(enlarged, scale)
             if geometry:
                 enlarged = enlarged.cut(0, 0, geometry.window.width * scale, geometry.window.height * scale)
-            planes = picture.from_rgb(enlarged, scale)
+            planes = picture.from_rgb(enlarged, scale, corrected=not description.keeps_brightness)
             if geometry:
                 steps = zip(planes, pixel_format.steps, strict=True)
                 planes = [_rectified(plane, step, geometry, index) for plane, step in steps]

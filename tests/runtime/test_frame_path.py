@@ -12,13 +12,15 @@ from twinsr.description import Size
 from twinsr.export.exporter import graph_for
 from twinsr.images import read_rgb
 from twinsr.metrics import psnr
+from twinsr.optics import quantised
 from twinsr.resize import enlarge_bicubic, reduce_bicubic
 from twinsr.runtime import StereoUpscaler, TwinsrError
+from twinsr.runtime.backends.onnx_runtime import OnnxBackend
 from twinsr.runtime.catalogue import DEFAULT_MODEL
 from twinsr.runtime.formats import PixelFormat
 from twinsr.runtime.graphs.alignment import reader_of
 from twinsr.runtime.graphs.frame_path import bare_network, with_frame_path
-from twinsr.runtime.graphs.graph import description_of
+from twinsr.runtime.graphs.graph import copy_with, description_of
 from twinsr.runtime.layouts import joined_views
 from twinsr.runtime.levels import measure_levels
 from twinsr.runtime.offsets import matching_shift
@@ -58,11 +60,20 @@ def test_the_exported_file_gives_the_apis_pixels(colour, with_rig, tmp_path):
         assert np.abs(np.int16(bare.run(None, feed)) - api(left, right)).max() <= 1, name
 
 
-@pytest.mark.parametrize(("colour", "least"), [("bgr", 99), ("yuv444", 45), ("yuyv", 41), ("uyvy", 41), ("nv12", 41)])
+def with_chroma_of(rgb, step):
+    """What is left of a picture whose colour is sampled so sparsely."""
+    yuv = cv2.cvtColor(rgb / np.float32(255), cv2.COLOR_RGB2YCrCb)
+    sparse = cv2.resize(yuv[..., 1:], None, None, 1 / step.width, 1 / step.height, cv2.INTER_AREA)
+    yuv[..., 1:] = cv2.resize(sparse, rgb.shape[1::-1])
+    return quantised(cv2.cvtColor(yuv, cv2.COLOR_YCrCb2RGB) * 255)
+
+
+@pytest.mark.parametrize(("colour", "least"), [("bgr", 99), ("yuv444", 45), ("yuyv", 44), ("uyvy", 44), ("nv12", 44)])
 def test_each_format_gives_the_picture_that_rgb_does(upscale, colour, least):
     frames = [in_colour(view, colour) for view in PAIR]
     padded = [np.concatenate([frame, frame[:, :6]], 1)[:, :-6] for frame in frames]
-    found, expected = StereoUpscaler(colour=colour)(*padded)[1], in_colour(upscale(*PAIR)[1], colour)
+    held = [with_chroma_of(view, PixelFormat.usual(colour).chroma_step) for view in PAIR]
+    found, expected = StereoUpscaler(colour=colour)(*padded)[1], in_colour(upscale(*held)[1], colour)
     assert psnr(found, expected) > least
     if colour in ("nv12", "yuyv", "uyvy"):  # and the layout is OpenCV's
         code = getattr(cv2, f"COLOR_YUV2RGB_{colour.upper()}")
@@ -128,8 +139,9 @@ def test_frames_that_do_not_fill_their_type_beat_bicubic(upscale, gain, floor, d
     if dead_pixel:
         frames[0][2, 2] = 65535
     output = upscale(*frames)[0]
-    found, bicubic = (output.astype(float) - floor) / gain, enlarge_bicubic(PAIR[0], 2)[..., 1]
-    assert psnr(found[16:], TRUTH[0][16:, :, 1]) > psnr(bicubic[16:], TRUTH[0][16:, :, 1]) + 0.3
+    found, bicubic = (output.astype(float) - floor) / gain, enlarge_bicubic(PAIR[0], 2)[..., 1].astype(float)
+    truth = TRUTH[0][16:, :, 1].astype(float)
+    assert psnr(found[16:], truth) > psnr(bicubic[16:], truth) + 0.3
     assert not dead_pixel or output[4:6, 4:6].min() > 50000
 
 
@@ -137,7 +149,28 @@ def test_ten_bit_yuv_needs_no_bits():
     frames = [in_colour(view, "nv12") for view in PAIR]
     upscale = StereoUpscaler(colour="nv12")
     for gain in (4, 256):
-        assert psnr(upscale(*(frame * np.uint16(gain) for frame in frames))[0] / gain, upscale(*frames)[0]) > 50
+        deep = upscale(*(frame * np.uint16(gain) for frame in frames))[0]
+        assert psnr(deep / gain, upscale(*frames)[0].astype(float)) > 50
+
+
+@pytest.mark.parametrize("colour", ["grey", "nv12"])
+def test_a_graph_that_is_given_no_levels_measures_them_as_the_api_does(colour, tmp_path):
+    twinsr("to-onnx", "--colour", colour, "--pixels", "uint16", "--rectified", "-o", tmp_path / "a.onnx")
+    bare, api = onnxruntime.InferenceSession(tmp_path / "a.onnx"), StereoUpscaler(colour=colour, rectified=True)
+    for gain, floor in [(1, 0), (4, 0), (16, 0), (257, 0), *([(1, 7000), (3, 64700), (0, 0)] * (colour == "grey"))]:
+        frames = [in_colour(view, colour).astype(np.uint16) * gain + floor for view in real_pair(32, 24)]
+        feed = {side: frame[..., None].view(np.uint8) for side, frame in zip(("left", "right"), frames, strict=True)}
+        found = bare.run(None, feed)[0].view(np.uint16)[..., 0]
+        assert np.abs(found.astype(int) - api(*frames)[0]).max() <= max(gain, 1), (gain, floor)
+
+
+def test_a_model_can_go_without_the_brightness_correction():
+    network, page = bare_network(graph_for(DEFAULT_MODEL)), text_page(48, 32)
+    own = StereoUpscaler(rectified=True)(*[page / np.float32(255)] * 2)[0].clip(0, 1) * 255
+    for keeps_brightness in (True, False):
+        backend = OnnxBackend(copy_with(network, keeps_brightness=keeps_brightness))
+        change = np.abs(StereoUpscaler(backend, rectified=True)(page, page)[0] - own).max()
+        assert (change < 0.51) == keeps_brightness
 
 
 @given(st.integers(0, 65535), st.integers(0, 65535))
@@ -148,7 +181,7 @@ def test_the_measured_levels_hold_a_ramp_and_leave_it_contrast(one, other):
     assert 254.9 <= white - black <= max(255.1, 4 * np.ptp(ramp).astype(int))
 
 
-@pytest.mark.parametrize("offset", [(0, 0), (-16, 3)])
+@pytest.mark.parametrize("offset", [(0, 0), (-16, 3), (0, -1)])
 def test_a_graph_reads_the_other_view_as_pytorch_does(offset, monkeypatch):
     monkeypatch.setattr("twinsr.runtime.plan.matching_shift", lambda *_: np.array(offset, np.int32))
     left, right = PAIR[0], np.roll(PAIR[1], offset, (1, 0))

@@ -94,7 +94,8 @@ def test_a_rig_that_is_rectified_already_changes_nothing():
         ("rgb", {}),
         ("yuyv", {"rig": rolled_rig(200, 120)}),
         ("rgb", {"tile": "96x48"}),
-        ("rgb", {"rig": rolled_rig(200, 120), "tile": "96x48"}),
+        # Not rolled: rows would match at only one disparity, and a region's is not the whole frame's.
+        ("rgb", {"rig": rolled_rig(200, 120, (0, 0)), "tile": "96x48"}),
     ],
 )
 def test_a_region_is_that_part_of_the_whole_output(colour, options):
