@@ -68,6 +68,8 @@ def trace(network: Network, description: Description, size: Size | None) -> Mode
     model = program.model
     _simplify(model)
     _name_nodes(model, network)
+    if model.opset_imports[""] == OPSET - 1:  # PyTorch 2.5 stops there. The next only adds to it: fp16 Q/DQ, for one
+        model.opset_imports[""] = OPSET
     model.ir_version, model.producer_name = IR_VERSION, "twinsr"
     return describe(ir.to_proto(model), replace(description, size=size))
 
@@ -105,6 +107,7 @@ def _simplify(model: ir.Model) -> None:
     )
     for step in (
         passes.RemoveUnusedNodesPass(),
+        passes.RemoveUnusedFunctionsPass(),
         passes.RemoveUnusedOpsetsPass(),
         passes.LiftConstantsToInitializersPass(lift_all_constants=True, size_limit=0),
         passes.DeduplicateHashedInitializersPass(),

@@ -200,7 +200,7 @@ class HostPlan:
             level = logging.WARNING if backend.takes_gpu_arrays else logging.INFO
             message = "this form of %s runs only at %s, so %s frames take %d tiles: export it with a larger --size"
             log.log(level, message, name, self._tile, window, count)
-        elif count > 1:
+        elif count > 1 and not self._description.size:
             log.info("%s frames take %d tiles of %s, to bound memory", window, count, self._tile)
 
 

@@ -64,7 +64,9 @@ def stages_of(graph: ModelProto, slice_bytes: int) -> list[Stage]:
         if not shapes:
             continue
         leading = {shape[:2] for shape in shapes.values()}
-        rows = next(iter(leading))[-1] or 0 if run[0].name.startswith(ROW_WISE) and len(leading) == 1 else 0
+        # PyTorch 2.5 exports matrix products with reshapes, which hold the number of rows.
+        can_slice = run[0].name.startswith(ROW_WISE) and all(node.op_type != "Reshape" for node in run)
+        rows = next(iter(leading))[-1] or 0 if can_slice and len(leading) == 1 else 0
         largest = max(math.prod(side or 1 for side in types[name][1]) for name in made) * _ELEMENT_BYTES
         slice_rows = math.ceil(rows * slice_bytes / largest) if largest > slice_bytes else 0
         sliced = frozenset(name for name in inputs if slice_rows and types[name][1][:2] in leading)
