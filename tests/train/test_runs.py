@@ -139,7 +139,9 @@ def test_sigterm_saves_first_and_a_live_folder_is_locked(plain, tmp_path, capsys
     arguments = [*plain, "--steps", 100_000, "--validate-every", 2, "--workers", 1, "--out", tmp_path]
     process = launch(*arguments)
     try:
-        wait_for(tmp_path / "best.safetensors", process)
+        for line in process.stderr:  # until the first validation
+            if line.startswith("step 2,"):
+                break
         assert "another run is writing" in refusal(capsys, "train", *arguments)
         assert not (tmp_path / "checkpoint.pt").exists()
     finally:

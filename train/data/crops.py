@@ -22,24 +22,28 @@ class Crops(NamedTuple):
     """(samples, frames, views, 2): how far across and down each was cut from its sample's first."""
     is_flat: np.ndarray
     """Whether a sample's views are one picture, which has yet to be given depth."""
+    is_smooth: np.ndarray
+    """Whether it has no edge, by which its blur could be told."""
 
 
 class Cropper:
     def __init__(self, sources: Sources, store: Store, views: int) -> None:
         self.data, self.scale, self.crop, self.views = sources.data, sources.scale, sources.crop, views
-        self.entries, chances = [], []
+        self.entries, kinds, chances = [], [], []
         for kind, share in sources.shares().items():
             weights = np.array([entry.weight for entry in store.entries[kind]])
             self.entries += store.entries[kind]
+            kinds += [kind] * len(weights)
             chances.append(share * weights / weights.sum())
-        self.chances = np.concatenate(chances)
+        self.chances, self.kinds = np.concatenate(chances), np.array(kinds)
 
     def __call__(self, count: int, random: Generator) -> Crops:
         is_given = self.data.degradation == "given"
         frames = 2 if is_given else self.data.frames
         pixels = np.empty((count, frames, self.views, self.crop.height, self.crop.width, 3), np.uint8)
         shifts = np.zeros((count, frames, self.views, 2), int)
-        entries = [self.entries[index] for index in random.choice(len(self.entries), count, p=self.chances)]
+        chosen = random.choice(len(self.entries), count, p=self.chances)
+        entries = [self.entries[index] for index in chosen]
         for entry, sample, shift in zip(entries, pixels, shifts, strict=True):
             views, corner, disparity = self._place(entry, random)
             if self.views == 2 and (len(views) == 1 or self.data.varied) and not is_given:
@@ -51,7 +55,9 @@ class Cropper:
             for frame, view in np.ndindex(frames, self.views):
                 picture = views[(first + view) % 2 + 2 * frame if is_given else (first + view) % len(views)]
                 _cut(picture, *(corner + shift[frame, view]), sample[frame, view])
-        return Crops(pixels, shifts, np.array([len(entry.views) == 1 for entry in entries]))
+        return Crops(
+            pixels, shifts, np.array([len(entry.views) == 1 for entry in entries]), self.kinds[chosen] == "stripes"
+        )
 
     def _place(self, entry: Entry, random: Generator) -> tuple[np.ndarray, np.ndarray, float]:
         """The views, a crop's left and top in them, and the disparity there."""

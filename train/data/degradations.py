@@ -43,6 +43,12 @@ def degrade_scene(kind: Degradation, views: np.ndarray, scale: int, seed: int) -
     return pixels(degrade(kind, truth, scale, draws)), pixels(truth)
 
 
+def unblurred(truth: Tensor, scale: int, draws: Draws) -> Tensor:
+    """A camera's noise alone."""
+    low = filters.reduced_bicubic(truth, scale)
+    return rounded(low + _sensor_noise(low, draws))
+
+
 def _bicubic(truth: Tensor, scale: int, draws: Draws) -> Tensor:
     return filters.reduced_bicubic(truth, scale)
 

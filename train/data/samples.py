@@ -6,7 +6,7 @@ from torch import Tensor
 
 from twinsr.train.data import augmentations
 from twinsr.train.data.crops import Crops
-from twinsr.train.data.degradations import degrade
+from twinsr.train.data.degradations import degrade, unblurred
 from twinsr.train.data.draws import Draws
 from twinsr.train.data.filters import REACH, rounded
 from twinsr.train.data.warps import with_depth_and_motion
@@ -24,6 +24,9 @@ def make_samples(crops: Crops, data: Data, scale: int, draws: Draws) -> tuple[Te
     else:
         truth = _truth(truth, crops, data, scale, draws)
         low = degrade(data.degradation, truth, scale, draws)
+        # Blurred stripes are only fainter ones. Shown those, a network would strengthen every smooth pattern.
+        if data.degradation == "camera" and len(at := draws.tensor(np.flatnonzero(crops.is_smooth))):
+            low[at] = unblurred(truth[at], scale, draws)
     low, truth = _without_border(low, REACH), _without_border(truth, REACH * scale)
     if data.is_broad and low.shape[2] == 2:
         at = draws.some(len(low), _ONE_VIEW_TWICE)

@@ -17,19 +17,20 @@ from twinsr.errors import TwinsrError
 from twinsr.images import read_rgb, read_size
 from twinsr.pairing import pictures_in
 from twinsr.resize import crop_to_multiple
-from twinsr.train.data.charts import generate_chart
+from twinsr.train.data.charts import generate_chart, generate_stripes
 from twinsr.train.data.filters import REACH
 from twinsr.train.data.recordings import Frame, split_in_time, video_scenes
 from twinsr.train.data.scenes import generate_scene
 from twinsr.train.recipe import Data
 
-Kind = Literal["pair", "scene", "photo", "chart"]
+Kind = Literal["pair", "scene", "photo", "chart", "stripes"]
 """Real and generated pairs, then real and generated single pictures."""
 
-_CHARTS, _CHART_SHARE = 100, 0.04
+_CHARTS, _CHART_SHARE = 150, 0.03
+"""Of each of the two kinds."""
 _GENERATED_VALIDATION_SCENES = 4
 # Independent random streams.
-_SCENE, _VALIDATION, _CHART = 2, 3, 4
+_SCENE, _VALIDATION, _CHART, _STRIPES = 2, 3, 4, 7
 
 
 @dataclass(frozen=True)
@@ -58,7 +59,8 @@ class Sources:
         photos = (data.photo_share if self.scenes else 1.0) if self.photos else 0.0
         real, charts = 1 - data.generated, _CHART_SHARE if data.is_broad else 0.0
         shares: dict[Kind, float] = {"pair": real * (1 - photos), "scene": data.generated, "photo": real * photos}
-        shares = {kind: share * (1 - charts) for kind, share in shares.items()} | {"chart": charts}
+        shares = {kind: share * (1 - 2 * charts) for kind, share in shares.items()}
+        shares |= {"chart": charts, "stripes": charts}
         return {kind: share for kind, share in shares.items() if share}
 
     def for_training(self) -> list[Source]:
@@ -67,6 +69,9 @@ class Sources:
             "scene": [partial(self._generate, (self.seed, _SCENE, n)) for n in range(self.data.generated_scenes)],
             "photo": [partial(_read_photo, path) for path in self.photos],
             "chart": [partial(generate_chart, self.crop, default_rng((self.seed, _CHART, n))) for n in range(_CHARTS)],
+            "stripes": [
+                partial(generate_stripes, self.crop, default_rng((self.seed, _STRIPES, n))) for n in range(_CHARTS)
+            ],
         }
         return [Source(kind, read) for kind in self.shares() for read in readers[kind]]
 
