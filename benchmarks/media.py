@@ -12,8 +12,7 @@ from typing import Literal
 
 import cv2
 import numpy as np
-import tyro
-from common import heading, report, twinsr
+from common import heading, report, run_script, twinsr
 
 from twinsr.commands.stereo_models import VIDEO_MODEL
 from twinsr.datasets import find_scenes, read_pair
@@ -101,7 +100,13 @@ def layouts(pairs: tuple[Path, ...], photos: Path | None) -> None:
 def main(
     only: tuple[Case, ...] = ("folder", "video", "mpo"), pairs: tuple[Path, ...] = (), photos: Path | None = None
 ) -> None:
-    """Times are less the command's start-up, which is given once."""
+    """Time `twinsr stereo`, less its start-up, against the bare API; and count the layouts that are found.
+
+    Args:
+        only: The cases to time.
+        pairs: Data sets whose pairs are joined into one frame, to find its layout.
+        photos: A folder of single photographs, none of which should be taken for a pair.
+    """
     heading("Reading and writing")
     cases: dict[Case, Callable[[Path, float], None]] = {"folder": folder_case, "video": video_case, "mpo": mpo_case}
     with tempfile.TemporaryDirectory() as name:
@@ -115,4 +120,4 @@ def main(
 
 
 if __name__ == "__main__":
-    tyro.cli(main)
+    run_script(main)
