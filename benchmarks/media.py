@@ -4,31 +4,51 @@ python benchmarks/media.py [--only folder video mpo] [--pairs STEREO_FOLDER ...]
 """
 
 import tempfile
-import time
 from collections.abc import Callable
 from fractions import Fraction
 from pathlib import Path
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import cv2
 import numpy as np
-from common import heading, report, run_script, twinsr
+from common import heading, python, report, run_script
 
-from twinsr.commands.stereo_models import VIDEO_MODEL
 from twinsr.datasets import find_scenes, read_pair
 from twinsr.images import Picture, read_rgb, write_pictures, write_views
 from twinsr.media.saving import Saving
 from twinsr.media.video_frames import Frame, Style
 from twinsr.media.video_writing import video_writer
 from twinsr.pairing import pictures_in
-from twinsr.runtime import StereoUpscaler
-from twinsr.runtime.catalogue import DEFAULT_MODEL
 from twinsr.runtime.layouts import seen_layout
 from twinsr.runtime.sample import motorcycle
 
 Case = Literal["folder", "video", "mpo"]
 WIDTH, HEIGHT = 320, 180
 PAIR = motorcycle()
+
+# Both times come from one run, since the network's varies between runs by more than all the rest.
+# On one core, ONNX Runtime works in the thread that calls it.
+_TIMED = """
+import os, time
+os.sched_setaffinity(0, [max(os.sched_getaffinity(0))])
+import twinsr.cli, twinsr.host
+from twinsr.runtime.upscaler import Upscaler
+run, calls = Upscaler._run, []
+def timed(*arguments):
+    start = time.thread_time()
+    results = run(*arguments)
+    calls.append(time.thread_time() - start)
+    return results
+Upscaler._run = timed
+twinsr.cli.main()
+print(sum(calls), time.process_time() - sum(calls), twinsr.host.peak_megabytes())
+"""
+
+
+class Timing(NamedTuple):
+    network: float
+    rest: float
+    peak_mb: float
 
 
 def panned(number: int) -> list[np.ndarray]:
@@ -37,49 +57,36 @@ def panned(number: int) -> list[np.ndarray]:
     return [np.ascontiguousarray(view[top : top + HEIGHT, left : left + WIDTH]) for view in PAIR]
 
 
-def network_seconds(pairs: list[list[np.ndarray]], video: bool = False) -> float:
-    """Core-seconds for each pair, through the bare API, once it is warm."""
-    with StereoUpscaler(VIDEO_MODEL if video else DEFAULT_MODEL) as upscaler:
-        upscale = upscaler.sequence() if video else upscaler
-        if len(pairs) > 1:
-            upscale(*pairs[0])
-        start = time.process_time()
-        for pair in pairs:
-            upscale(*pair)
-        return (time.process_time() - start) / len(pairs)
+def timed(*arguments: object) -> Timing:
+    return Timing(*map(float, python("-c", _TIMED, "stereo", *arguments).split()[-3:]))
 
 
-def compare(what: str, network: float, start_up: float, *arguments: object) -> None:
-    run = twinsr("stereo", *arguments)
-    total = run.core_seconds - start_up
-    figures = f"{total:.1f} core-s against {network:.1f}: {total / network - 1:+.0%}"
-    report(what, f"{figures}; {run.seconds:.1f} s in all, {run.peak_mb:.0f} MB")
+def compare(what: str, start_up: float, *arguments: object) -> None:
+    network, rest, peak_mb = timed(*arguments)
+    rest -= start_up
+    report(what, f"{rest:.1f} core-s beside the network's {network:.1f}: {rest / network:+.0%}; {peak_mb:.0f} MB")
 
 
 def folder_case(folder: Path, start_up: float) -> None:
     for number in range(200):
         views = zip("LR", panned(number), strict=True)
         write_pictures({folder / f"in/{number}_{side}.png": Picture(view) for side, view in views})
-    network = 200 * network_seconds([panned(number) for number in range(0, 200, 4)])
-    compare(f"200 PNG pairs of {WIDTH}x{HEIGHT}, to PNG", network, start_up, folder / "in", "-o", folder / "out")
+    compare(f"200 PNG pairs of {WIDTH}x{HEIGHT}, to PNG", start_up, folder / "in", "-o", folder / "out")
 
 
 def video_case(folder: Path, start_up: float) -> None:
     with video_writer(folder / "a.mp4", Style(Fraction(30), Fraction(1, 30)), Saving(), "side-by-side") as writer:
         for number in range(300):
             writer.write(Frame(np.hstack(panned(number)), Fraction(number, 30)))
-    network = 300 * network_seconds([panned(number) for number in range(50)], video=True)
     for codec in ("h264", "hevc"):
         arguments = (folder / "a.mp4", "-o", folder / "b.mp4", "--codec", codec)
-        compare(f"300 side-by-side frames of {WIDTH}x{HEIGHT}, to {codec}", network, start_up, *arguments)
+        compare(f"300 side-by-side frames of {WIDTH}x{HEIGHT}, to {codec}", start_up, *arguments)
 
 
 def mpo_case(folder: Path, start_up: float) -> None:
     pair = [np.ascontiguousarray(np.tile(view, (6, 6, 1))[:3000, :4000]) for view in PAIR]
     write_views(folder / "a.mpo", list(map(Picture, pair)))
-    network = network_seconds([pair])
-    compare("An MPO of two 4000x3000 views, to MPO", network, start_up, folder / "a.mpo", "-o", folder / "b.mpo")
-    compare("The same, to two PNGs", network, start_up, folder / "a.mpo", "-o", folder / "out")
+    compare("An MPO of two 4000x3000 views, to MPO", start_up, folder / "a.mpo", "-o", folder / "b.mpo")
 
 
 def layouts(pairs: tuple[Path, ...], photos: Path | None) -> None:
@@ -100,7 +107,7 @@ def layouts(pairs: tuple[Path, ...], photos: Path | None) -> None:
 def main(
     only: tuple[Case, ...] = ("folder", "video", "mpo"), pairs: tuple[Path, ...] = (), photos: Path | None = None
 ) -> None:
-    """Time `twinsr stereo`, less its start-up, against the bare API; and count the layouts that are found.
+    """Time `twinsr stereo`, less its start-up, against the upscaler's own calls; and count the layouts that are found.
 
     Args:
         only: The cases to time.
@@ -112,7 +119,7 @@ def main(
     with tempfile.TemporaryDirectory() as name:
         tiny = [Path(name, f"{side}.png") for side in "LR"]
         write_pictures({path: Picture(view[:16, :16]) for path, view in zip(tiny, PAIR, strict=True)})
-        start_up = twinsr("stereo", *tiny, "-o", Path(name, "out")).core_seconds
+        start_up = timed(*tiny, "-o", Path(name, "out")).rest
         report("Start-up: a 16x16 pair", f"{start_up:.1f} core-s")
         for case in only:
             cases[case](Path(name, case), start_up)
