@@ -112,6 +112,19 @@ def test_a_blank_scene_does_not_decide_the_ranking(blank, dataset, tmp_path, cap
     assert found["scenes"]["night"]["worse/"]["psnr"] == 100
 
 
+def test_other_methods_are_scored_beside_a_dual_lens_adaptation(tmp_path, capsys):
+    for side, view in zip("LR", real_pair(256, 192), strict=True):
+        save(tmp_path / f"set/a_{side}.png", view)
+    truth = read_rgb(tmp_path / "set/a_L.png")
+    save(tmp_path / "theirs/a_ig_x2_SR.png", truth)
+    options = ("--dual-lens", "ig", "--steps", 1, "--crops", tmp_path / "crops")
+    found = scores(capsys, tmp_path / "set", tmp_path / "theirs", graph(tmp_path / "other.onnx"), options=options)
+    assert found["methods"]["theirs/"]["psnr"] == 100 > found["model"]["psnr"]
+    assert found["methods"]["other.onnx"]["psnr"] == pytest.approx(found["bicubic"]["psnr"], abs=0.4)
+    assert (tmp_path / "crops/a_ig_x2_others.png").exists()
+    assert "needs a stereo pair" in refusal(capsys, "eval", tmp_path / "set", *options, "--model", "edge-x2")
+
+
 FORMS = {
     "floats from 0 to 1": {"body": f"a = {CUBIC}(x, , twice)  y = Clip(a, zero, one)"},
     "floats from 0 to 255": {"body": f"a = Round(x)  y = {CUBIC}(a, , twice)"},

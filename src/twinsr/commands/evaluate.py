@@ -1,5 +1,7 @@
 """twinsr eval DATASET --model M [--model OTHER ...]"""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from json import dumps
 from pathlib import Path
@@ -15,8 +17,9 @@ from twinsr.files import check_output
 from twinsr.host import keep_freed_memory
 from twinsr.runtime.catalogue import DEFAULT_MODEL
 from twinsr.runtime.dual_lens.options import DEFAULT_ADAPTATION, Adaptation, PaperOptions
+from twinsr.train.evaluation.beside_adaptation import scored_beside
 from twinsr.train.evaluation.dual_lens_cases import Blur, made_cases, stored_cases, write_cases
-from twinsr.train.evaluation.methods import opened
+from twinsr.train.evaluation.methods import Method, opened
 from twinsr.train.evaluation.stereo import Protocol, evaluate_stereo
 from twinsr.train.recipe import Degradation
 
@@ -27,9 +30,12 @@ class MethodOptions(ModelOptions):
     """Give it once for each method: a shipped name, a model file, any ONNX upscaler of one picture, or a folder of
     another method's outputs. 'bicubic' scores the baseline alone. Without it, the default model."""
 
-    @property
-    def tune_our_models(self) -> bool:
-        return self != MethodOptions(self.model, device=self.device)
+    @contextmanager
+    def open_methods(self, *by_default: str) -> Iterator[list[Method]]:
+        with opened(self.model or by_default, self.average_with, self.keywords()) as methods:
+            if self != MethodOptions(self.model, device=self.device) and not any(each.is_ours for each in methods):
+                raise TwinsrError("none of twinsr's models is being scored, so of their options give only --device")
+            yield methods
 
 
 _DEFAULTS = MethodOptions()
@@ -73,24 +79,24 @@ def evaluate(
     protocol = Protocol(scale, degradation, one_view, perceptual, disparity or perceptual, adaptation.paper.vgg, crops)
     if save_cases and not dual_lens:
         raise TwinsrError("--save-cases writes what --dual-lens makes: add --dual-lens ig, ag or ig-jpeg")
+    keep_freed_memory()
     if dual_lens or holds_dual_lens_shots(dataset):
         from twinsr.train.evaluation.dual_lens import evaluate_dual_lens
 
-        if protocol != Protocol(scale, vgg=protocol.vgg, crops=crops) or options.tune_our_models or options.model:
+        if protocol != Protocol(scale, vgg=protocol.vgg, crops=crops):
             raise TwinsrError("dual-lens cases are each adapted to, so stereo options do not apply: use --recipe")
         cases = made_cases(dataset, dual_lens, scale or 2) if dual_lens else stored_cases(dataset)
         if save_cases:
             print(*write_cases(cases, save_cases), sep="\n")
             return
-        keep_freed_memory()
-        scores = evaluate_dual_lens(cases, adaptation, options.device, crops)
+        with options.open_methods() as methods:
+            scores = scored_beside(
+                lambda each: evaluate_dual_lens(each, adaptation, options.device, crops), cases, methods, crops
+            )
     else:
         if adaptation != Adaptation(paper=PaperOptions(vgg=protocol.vgg)):
             raise TwinsrError(f"{dataset} holds no dual-lens cases to adapt to: add --dual-lens ig, ag or ig-jpeg")
-        keep_freed_memory()
-        with opened(options.model or [DEFAULT_MODEL], options.average_with, options.keywords()) as methods:
-            if options.tune_our_models and not any(method.is_ours for method in methods):
-                raise TwinsrError("of the model options, only --device reaches other projects' methods: drop the rest")
+        with options.open_methods(DEFAULT_MODEL) as methods:
             scores = evaluate_stereo(dataset, methods, protocol)
     if csv:
         scores.write_csv(csv)
