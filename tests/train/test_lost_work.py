@@ -6,11 +6,13 @@ import shutil
 import tempfile
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 from helpers import refusal, twinsr
 from hypothesis import given
 from hypothesis import strategies as st
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from twinsr.errors import TwinsrError
 from twinsr.train import loop
@@ -113,6 +115,17 @@ def test_weights_that_the_last_save_did_not_reach_are_written_from_the_checkpoin
     shutil.copyfile(runs / "stopped/model.safetensors", run / "model.safetensors")
     twinsr(*command(pairs_folder, run))
     assert (run / "model.safetensors").read_bytes() == (runs / "whole/model.safetensors").read_bytes()
+
+
+def test_tensorboard_shows_only_the_resumed_part_of_steps_taken_twice(tmp_path):
+    for first, value in ((1, 1.0), (3, 2.0)):
+        curves = Curves(tmp_path, first)
+        for step in range(first, 5):
+            curves.add_scalar("loss", value, step)
+    curves.add_picture("sample", np.zeros((4, 6, 3), np.uint8), 4)
+    shown = EventAccumulator(str(tmp_path)).Reload()
+    assert [(point.step, point.value) for point in shown.Scalars("loss")] == [(1, 1), (2, 1), (3, 2), (4, 2)]
+    assert shown.Images("sample")[0].width == 6
 
 
 def test_curves_that_cannot_be_written_do_not_end_the_run(tmp_path, monkeypatch, caplog):
