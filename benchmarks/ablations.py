@@ -35,6 +35,7 @@ def main(
     heading(f"ZeDuSR's ablations, {alignment_steps} + {steps} steps")
     keep_freed_memory()
     cases, align, aligned = [next(stored_cases(case))], recipe.aligned_pair, {}
+    start = time.process_time()
 
     def aligned_once(overlap: Any, options: PaperOptions, *rest: Any) -> Any:
         """An alignment is seeded and does not depend on the backbone, so rows share it."""

@@ -122,7 +122,7 @@ class Learner:
                     stack.enter_context(self.shared_network.no_sync())
                 for name, value in self._backward(share, *piece).items():
                     losses[name] += value.detach() * share / self.ranks.count
-        trained = [module for module in (self.network, self.discriminator) if module]
+        trained: list[nn.Module] = [module for module in (self.network, self.discriminator) if module]
         for module in trained:
             if module is self.discriminator or self.shared_network is self.network:
                 self.ranks.average_gradients(module)
@@ -162,7 +162,7 @@ class Learner:
         self.scaler.update()
         self.skipped.add_(1).mul_(broken)
         if self.average:
-            means = list(self.average.parameters())
+            means: list[Tensor] = list(self.average.parameters())
             changes = torch._foreach_sub(list(self.network.parameters()), means)
             torch._foreach_mul_(changes, self._average_weight * (1 - broken))
             torch._foreach_add_(means, changes)

@@ -5,7 +5,7 @@ import logging
 import sys
 import textwrap
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from contextvars import ContextVar
 from pathlib import Path
 from typing import Annotated, Any
@@ -77,7 +77,9 @@ def command_list(summaries: dict[str, str]) -> str:
 def show_help_if_asked(command: Any, arguments: list[str], about: str) -> None:
     """`command` is a function, or a dataclass that holds the defaults."""
     if _HELP & set(arguments):
-        print(help_text(program(), about, [*options_of(command), *([_NETWORK] if _takes_a_model(command) else [])]))
+        options = [*options_of(command), *([_NETWORK] if _takes_a_model(command) else [])]
+        with suppress(BrokenPipeError):  # as in --help | head
+            print(help_text(program(), about, options))
         raise SystemExit(0)
 
 

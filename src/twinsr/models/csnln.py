@@ -69,7 +69,8 @@ class _InScaleAttention(nn.Module):
         self.project = nn.Conv2d(width, 3 * outputs, 1)
 
     def forward(self, x: Tensor) -> Tensor:
-        return _picture(F.scaled_dot_product_attention(*_windows(self.project(x), WINDOW).chunk(3, -1)), x)
+        queries, keys, values = _windows(self.project(x), WINDOW).chunk(3, -1)
+        return _picture(F.scaled_dot_product_attention(queries, keys, values), x)
 
 
 class _Cell(nn.Module):
