@@ -7,7 +7,7 @@ from twinsr.runtime.stereo import StereoUpscaler
 from twinsr.runtime.stream import Stream, Tagged
 
 if TYPE_CHECKING:
-    from twinsr.runtime.dual_lens.rig import DualLensUpscaler
+    from twinsr.runtime.dual_lens.upscaler import DualLensUpscaler
 
 __all__ = ["DualLensUpscaler", "StereoUpscaler", "Stream", "Tagged", "TwinsrError"]
 
@@ -15,6 +15,6 @@ __all__ = ["DualLensUpscaler", "StereoUpscaler", "Stream", "Tagged", "TwinsrErro
 def __getattr__(name: str) -> Any:
     if name != "DualLensUpscaler":  # it brings in SciPy, which a stereo app should not wait for
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    from twinsr.runtime.dual_lens.rig import DualLensUpscaler
+    from twinsr.runtime.dual_lens.upscaler import DualLensUpscaler
 
     return DualLensUpscaler

@@ -1,7 +1,6 @@
 """Adapting to every wide + tele pair in a folder, with the pairs shared among torchrun's ranks."""
 
 import logging
-from dataclasses import replace
 from datetime import timedelta
 from pathlib import Path
 
@@ -11,9 +10,9 @@ from twinsr.errors import TwinsrError
 from twinsr.files import refuse_overwriting
 from twinsr.images import read_picture, write_pictures
 from twinsr.pairing import Pair
+from twinsr.runtime.dual_lens.adapted_pair import AdaptedPair
 from twinsr.runtime.dual_lens.options import DEFAULT_ADAPTATION, Adaptation
-from twinsr.runtime.dual_lens.rig import DualLensUpscaler
-from twinsr.runtime.dual_lens.shot import Shot, check_scale
+from twinsr.runtime.dual_lens.shot import check_scale
 from twinsr.train.ranks import joined
 
 log = logging.getLogger(__name__)
@@ -25,9 +24,9 @@ def adapt_folder(
     scale: int = 2,
     no_fusion: bool = False,
     device: str = "auto",
-    how: Adaptation = DEFAULT_ADAPTATION,
+    adaptation: Adaptation = DEFAULT_ADAPTATION,
 ) -> None:
-    """Adapt to each wide + tele pair in a folder, and write NAME.png and the rig NAME.safetensors for each.
+    """Adapt to each wide + tele pair in a folder, and write NAME.png and the lens profile NAME.safetensors.
 
     Args:
         data: A folder of pairs, such as NAME/wide.png and NAME/tele.png.
@@ -43,7 +42,7 @@ def adapt_folder(
         failures = 0
         for name in list(shots)[ranks.rank :: ranks.count]:
             try:
-                _adapt_one(shots[name], out / name, scale, not no_fusion, how, str(ranks.device))
+                _adapt_one(shots[name], out / name, scale, not no_fusion, adaptation, str(ranks.device))
             except TwinsrError as error:
                 failures += 1
                 log.error("%s", printable(f"{name}: {error}"))
@@ -52,16 +51,13 @@ def adapt_folder(
         raise TwinsrError(f"{failures} of {len(shots)} pairs failed, as named above: the rest are in {out}")
 
 
-def _adapt_one(pair: Pair, stem: Path, scale: int, fusion: bool, how: Adaptation, device: str) -> None:
+def _adapt_one(pair: Pair, stem: Path, scale: int, fusion: bool, adaptation: Adaptation, device: str) -> None:
     target = Path(f"{stem}.png")
     if target.exists():
         log.info("%s is already there", printable(str(target)))
         return
     pictures = list(map(read_picture, pair))
-    shot = Shot.of(*(picture.pixels for picture in pictures))
-    overlap = shot.aligned(scale)
-    with DualLensUpscaler.from_overlaps([overlap], how, device) as rig:
-        rig.save(f"{stem}.safetensors")
-        enlarged = rig.fused(shot.wide, overlap) if fusion else rig(shot.wide)
-    write_pictures({target: replace(pictures[shot.was_swapped], pixels=enlarged)})
+    with AdaptedPair(pictures[0].pixels, pictures[1].pixels, scale, adaptation, device) as adapted:
+        adapted.profile.save(f"{stem}.safetensors")
+        write_pictures({target: pictures[adapted.wide_index].enlarged(adapted.enlarged(fusion), scale)})
     log.info("wrote %s on %s", printable(str(target)), device)

@@ -16,10 +16,12 @@ from PIL import Image
 from twinsr.optics import blur_and_sample, centred_taps, gaussian_kernel, jpeg_compressed, quantised
 
 _KERNEL_SAMPLES = 12_000
-_PULL_TO_GAUSSIAN = 10.0
+_SMOOTH_CHANGE, _TAP_CHANGE = 0.003, 0.07
+"""How far a kernel is expected to lie from a Gaussian: in broad shape, and tap by tap as a share of the tap."""
 _JPEG_QUALITIES = range(20, 97)
 _JPEG_BLOCKS = 3000
 _SEARCH_STEPS = 400
+_FINEST_SHARE_OF_NOISE = 0.5  # at least; demosaicing smooths it
 
 
 @dataclass(frozen=True)
@@ -46,6 +48,13 @@ class Camera:
         frame = quantised(blurred)
         return jpeg_compressed(frame, self.jpeg_quality) if self.jpeg_quality else frame
 
+    @property
+    def blur(self) -> float:
+        """The sigma, in output pixels, of the Gaussian that passes as much of the wide frame's middle frequencies."""
+        offsets, frequency = np.arange(len(self.kernel)) - (len(self.kernel) - 1) / 2, 0.4 * np.pi / self.scale
+        passed = (self.kernel.sum(0) + self.kernel.sum(1)) / 2 @ np.cos(frequency * offsets)
+        return float(np.sqrt(-2 * np.log(np.clip(passed, 0.05, 1))) / frequency)
+
     def to_record(self) -> dict[str, Any]:
         return {**vars(self), "kernel": self.kernel.astype(float).round(6).tolist()}
 
@@ -63,8 +72,8 @@ def mean_camera(cameras: list[Camera], weights: list[float]) -> Camera:
 def fit_kernel(sharp: np.ndarray, seen: np.ndarray, weight: np.ndarray, camera: Camera) -> np.ndarray:
     """The kernel that best turns grey `sharp` into grey `seen`, by weighted least squares.
 
-    It is symmetric about its centre, since any shift belongs to the flow, and is pulled towards the best Gaussian,
-    which decides what the scene's edges leave open.
+    It is centred, since any shift belongs to the flow, and is pulled towards the best Gaussian, which decides what
+    the scene's edges leave open. Its small irregularities matter: undoing a blur magnifies what they let through.
     """
     scale, taps = camera.scale, len(camera.kernel)
     detail = cv2.blur(np.abs(seen - cv2.blur(seen, (5, 5))), (3, 3))
@@ -74,7 +83,7 @@ def fit_kernel(sharp: np.ndarray, seen: np.ndarray, weight: np.ndarray, camera: 
     padded = np.pad(sharp, (taps - scale) // 2, "symmetric")
     windows = sliding_window_view(padded, (taps, taps))[rows * scale, columns * scale].reshape(count, -1)
     means, root = windows.mean(1), np.sqrt(weight[rows, columns])
-    design = ((windows + windows[:, ::-1]) / 2 - means[:, None]) * root[:, None]
+    design = (windows - means[:, None]) * root[:, None]
     target = (seen[rows, columns] - means) * root
     gram, moment = (design.T @ design).astype(float), (design.T @ target).astype(float)
 
@@ -87,13 +96,16 @@ def fit_kernel(sharp: np.ndarray, seen: np.ndarray, weight: np.ndarray, camera: 
 
     start = np.array([(0, 0, 0), (0.5, 0, 0), (0, 0.5, 0), (-0.3, 0.3, 0.8)])
     prior = gaussian(nelder_mead(lambda shape: misfit(gaussian(shape)), start, tolerance=0.01))
-    # Changes from it are smooth, fade with distance and keep the sum at 1.
+    # Changes from it fade with distance, and keep its sum and its centre.
     y, x = (np.mgrid[:taps, :taps].reshape(2, -1) - (taps - 1) / 2) / scale
-    fade = np.exp(-(x**2 + y**2) / 4)
-    covariance = np.outer(fade, fade) * np.exp(-((x[:, None] - x) ** 2 + (y[:, None] - y) ** 2) / 0.5) / scale**4
-    covariance -= np.outer(covariance.sum(0), covariance.sum(0)) / covariance.sum()
-    pull = _PULL_TO_GAUSSIAN * max(misfit(prior), 1e-6) * np.eye(taps**2)
-    change = np.linalg.solve(covariance @ gram + pull, covariance @ (moment - gram @ prior))
+    fade = _SMOOTH_CHANGE * np.exp(-(x**2 + y**2) / 4) / scale**2
+    covariance = np.outer(fade, fade) * np.exp(-((x[:, None] - x) ** 2 + (y[:, None] - y) ** 2) / 0.5)
+    if not camera.jpeg_quality:  # compression removes the fine detail that would tell of single taps
+        covariance += np.diag(np.square(_TAP_CHANGE * prior))
+    kept = np.stack([np.ones_like(x), x, y])
+    covariance -= covariance @ kept.T @ np.linalg.solve(kept @ covariance @ kept.T, kept @ covariance)
+    error_variance = max(misfit(prior) / count, 1e-3) * np.eye(taps**2)
+    change = np.linalg.solve(covariance @ gram + error_variance, covariance @ (moment - gram @ prior))
     return (prior + change).reshape(taps, taps).astype(np.float32)
 
 
@@ -131,14 +143,24 @@ def fit_noise(blurred: np.ndarray, wide: np.ndarray, usable: np.ndarray, camera:
     def fine_energy(difference: np.ndarray) -> np.ndarray:
         return np.square(difference - cv2.blur(difference, (3, 3))).mean(2) * 9 / 8
 
+    def finest_energy(difference: np.ndarray) -> np.ndarray:
+        curvature = np.array([1, -2, 1], np.float32) / 6**0.5
+        return np.square(cv2.sepFilter2D(difference, -1, curvature, curvature)).mean(2)
+
     texture = cv2.blur(fine_energy(blurred), (5, 5))
     flat = usable & (texture <= np.quantile(texture[usable], 0.2)) & (blurred.min(2) > 8) & (blurred.max(2) < 247)
     if flat.sum() < 50:
         return 0.0
-    seen, explained = (
-        np.quantile(cv2.blur(fine_energy(x - blurred), (7, 7))[flat], 0.3) for x in (wide, camera.developed(blurred))
-    )
-    return float(np.sqrt(max(seen - explained, 0)))
+    differences = wide - blurred, camera.developed(blurred) - blurred
+
+    def unexplained(energy: Callable[[np.ndarray], np.ndarray]) -> float:
+        seen, explained = (np.quantile(cv2.blur(energy(each), (7, 7))[flat], 0.3) for each in differences)
+        return float(np.sqrt(max(seen - explained, 0)))
+
+    if camera.jpeg_quality:
+        return unexplained(fine_energy)
+    # What differs between the views has been through the blur, and a sensor's noise has not.
+    return min(unexplained(fine_energy), unexplained(finest_energy) / _FINEST_SHARE_OF_NOISE)
 
 
 def find_jpeg_quality(picture: np.ndarray) -> int | None:

@@ -28,7 +28,7 @@ class ColourMatch:
 
 
 def match_colour(seen: np.ndarray, wide: np.ndarray, weight: np.ndarray) -> ColourMatch:
-    """`seen` is the aligned tele at the wide's size. Cells of pixels are compared, so blur makes no difference."""
+    """`seen` is the aligned tele at the wide's size. Cells of pixels are compared, so blur matters little."""
     cells = tuple(max(side // _CELL, 1) for side in size_of(wide))
     share = cv2.resize(weight, cells, interpolation=cv2.INTER_AREA)[..., None] + 1e-6
     source, target = (

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from twinsr.description import size_of
+from twinsr.description import Size, size_of
 from twinsr.errors import TwinsrError
 from twinsr.resize import rescaling
 
@@ -17,6 +17,7 @@ _FEATURE_SIDE, _TEMPLATE_SIDE = 1200, 256
 _FEWEST_MATCHES = 12
 _LEAST_CONTRAST = 1.0
 _LEAST_CORRELATION = 0.85
+_PARALLAX_ROOM = 0.04
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,13 @@ class Placement:
 
     def swapped(self) -> "Placement":
         return Placement(np.linalg.inv(self.to_tele), 1 / self.magnification)
+
+    def bounds(self, wide: Size, tele: Size) -> tuple[np.ndarray, np.ndarray]:
+        """The (left, top) and (right, bottom) of the wide pixels that the tele may show, with room for parallax."""
+        corners = np.array([[(0, 0), (tele.width, 0), (0, tele.height), tele]], float)
+        corners = cv2.perspectiveTransform(corners, np.linalg.inv(self.to_tele))[0]
+        room = _PARALLAX_ROOM * np.ptp(corners, axis=0)
+        return (corners.min(0) - room).clip(0, wide).astype(int), (corners.max(0) + room).clip(0, wide).astype(int)
 
 
 def locate(wide: np.ndarray, tele: np.ndarray) -> Placement:

@@ -1,4 +1,4 @@
-"""The front end that both recipes and fusion share: the tele, placed on the output's grid to match the wide."""
+"""The front end that both recipes share: the tele, placed on the output's grid to match the wide."""
 
 from dataclasses import dataclass, replace
 
@@ -7,17 +7,17 @@ import numpy as np
 
 from twinsr.description import Size, size_of
 from twinsr.errors import TwinsrError
+from twinsr.optics import quantised
 from twinsr.resize import rescaling
 from twinsr.runtime.dual_lens.camera import Camera, find_jpeg_quality, fit_kernel, fit_noise
 from twinsr.runtime.dual_lens.colour import match_colour
-from twinsr.runtime.dual_lens.flow import dense_flow
+from twinsr.runtime.dual_lens.flow import dense_flow, residual_flow
 from twinsr.runtime.dual_lens.locating import Placement
 from twinsr.runtime.dual_lens.trust import grey_of, local_energy, trust
 
-_PARALLAX_ROOM = 0.04
 _BLOCK = 16  # the box begins on JPEG's grid, so that compression can be imitated block for block
 _EDGE = 2
-_KERNEL_ROUNDS = 3
+_ROUNDS = 3
 _SAME_SIZE = 0.06
 _LUMA_SHARE_OF_NOISE = 0.45
 _LEAST_TRUSTED_PIXELS = 60
@@ -33,12 +33,8 @@ class TeleSampler:
             size = [round(side * factor) for side in size_of(tele)]
             self.picture = cv2.resize(tele, size, interpolation=cv2.INTER_AREA if factor < 1 else cv2.INTER_LANCZOS4)
             to_tele = rescaling(size[0] / tele.shape[1], size[1] / tele.shape[0]) @ to_tele
-        width, height = size_of(self.picture)
-        corners = np.array([[(0, 0), (width, 0), (0, height), (width, height)]], float)
-        corners = cv2.perspectiveTransform(corners, np.linalg.inv(to_tele))[0]
-        room = _PARALLAX_ROOM * np.ptp(corners, axis=0)
-        left, top = (corners.min(0) - room).clip(0, frame).astype(int) // _BLOCK * _BLOCK
-        right, bottom = (corners.max(0) + room).clip(0, frame).astype(int)
+        first, (right, bottom) = placement.bounds(frame, size_of(tele))
+        left, top = first // _BLOCK * _BLOCK
         if min(right - left, bottom - top) < _BLOCK:
             raise TwinsrError("the pictures barely overlap: point both cameras at one scene")
         self.box, self.size = np.s_[top:bottom, left:right], Size(int(right - left), int(bottom - top))
@@ -86,6 +82,12 @@ class Overlap:
     trust: np.ndarray
     """0 to 1 for each wide pixel; 0 outside the tele."""
 
+    def picture(self) -> np.ndarray:
+        """Side by side: the wide's box, the aligned tele, their difference (x4 about grey), and the trust."""
+        shown = self.blurred * self.inside[..., None]
+        difference = 128 + 4 * (self.wide - self.blurred) * self.inside[..., None]
+        return np.hstack([self.wide, *map(quantised, (shown, difference, np.dstack([255 * self.trust] * 3)))])
+
 
 def align(wide: np.ndarray, tele: np.ndarray, placement: Placement, scale: int, known: Camera | None = None) -> Overlap:
     """The flow, then the colours, then the camera, unless that is `known`."""
@@ -96,26 +98,30 @@ def align(wide: np.ndarray, tele: np.ndarray, placement: Placement, scale: int, 
     blurred = camera.blurred(sampler.read(None))
     seen = grey_of(cv2.transform(blurred, match_colour(blurred, target, inside).matrix))
     flow = dense_flow(grey_of(target), np.where(inside > 0, seen, grey_of(target)))
-    return along_flow(sampler, wide[sampler.box], flow, camera, measure_camera=not known)
-
-
-def along_flow(
-    sampler: TeleSampler, wide: np.ndarray, flow: np.ndarray, camera: Camera, measure_camera: bool = False
-) -> Overlap:
-    """The overlap that `flow` gives. `wide` is the sampler's box of the frame."""
-    target, inside, sharp = wide.astype(np.float32), sampler.inside(flow), sampler.read(flow)
-    _require_agreement(inside)
-    sharp = match_colour(cv2.resize(sharp, sampler.size, interpolation=cv2.INTER_AREA), target, inside).apply(sharp)
-    for _ in range(_KERNEL_ROUNDS * measure_camera):
-        grey, grey_target = grey_of(sharp), grey_of(target)
-        weight = inside * _fit_weight(grey_target - camera.blurred(grey), inside)
-        camera = replace(camera, kernel=fit_kernel(grey, grey_target, weight, camera))
-    blurred = camera.blurred(sharp)
-    if measure_camera:
+    for rounds_left in reversed(range(_ROUNDS)):  # each of the three is measured best once the others are known
+        inside, sharp, blurred = _matched(sampler, target, flow, camera)
+        if not known:
+            weight = inside * _fit_weight(grey_of(target - blurred), inside)
+            camera = replace(camera, kernel=fit_kernel(grey_of(sharp), grey_of(target), weight, camera))
+        if rounds_left:
+            flow = flow + residual_flow(grey_of(target), camera.blurred(grey_of(sharp)), inside)
+    if not known:
+        blurred = camera.blurred(sharp)
         camera = replace(camera, noise=fit_noise(blurred, target, inside > 0, camera))
     trusted = trust(target, blurred, noise_energy(camera, blurred), inside)
     _require_agreement(trusted)
-    return Overlap(sampler, camera, flow, wide, sharp, blurred, inside, trusted)
+    return Overlap(sampler, camera, flow, wide[sampler.box], sharp, blurred, inside, trusted)
+
+
+def _matched(
+    sampler: TeleSampler, wide: np.ndarray, flow: np.ndarray, camera: Camera
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """An overlap's `inside`, `tele` and `blurred`."""
+    inside, sharp = sampler.inside(flow), sampler.read(flow)
+    _require_agreement(inside)
+    blurred = camera.blurred(sharp)
+    colours = match_colour(blurred, wide, inside)
+    return inside, colours.apply(sharp), colours.apply(blurred)
 
 
 def noise_energy(camera: Camera, blurred: np.ndarray) -> np.ndarray:
@@ -127,7 +133,7 @@ def _fit_weight(residual: np.ndarray, inside: np.ndarray) -> np.ndarray:
     """Inverse local variance, so that occlusions and misalignments have little say in a fit."""
     energy = cv2.GaussianBlur(residual * residual, (0, 0), 2.5)
     usual = float(np.median(energy[inside > 0])) + 0.05
-    return usual / (usual + energy)
+    return np.square(usual / (usual + energy))
 
 
 def _require_agreement(weight: np.ndarray) -> None:

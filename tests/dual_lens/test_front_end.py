@@ -74,6 +74,14 @@ def test_blur_noise_and_compression_are_measured(noise, quality):
     assert (camera.noise, camera.jpeg_quality) == (pytest.approx(noise, abs=0.7), quality)
 
 
+def test_a_lopsided_kernel_is_measured_tap_by_tap():
+    kernel = KERNEL * np.random.default_rng(0).uniform(0.75, 1.25, KERNEL.shape).astype(np.float32)
+    kernel /= kernel.sum()
+    found = Shot.of(quantised(blur_and_sample(SCENE, kernel, 2)), TELE).aligned(2).camera.kernel
+    symmetric = (kernel + kernel[::-1, ::-1]) / 2
+    assert np.linalg.norm(found - kernel) < 0.7 * np.linalg.norm(symmetric - kernel)
+
+
 @given(st.integers(25, 92))
 def test_any_jpeg_quality_is_found(quality):
     assert find_jpeg_quality(jpeg_compressed(WIDE, quality)) == pytest.approx(quality, abs=1)

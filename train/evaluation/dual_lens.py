@@ -11,9 +11,8 @@ from twinsr.description import size_of
 from twinsr.errors import TwinsrError
 from twinsr.images import Picture, write_pictures
 from twinsr.metrics import luma_scores
+from twinsr.runtime.dual_lens.adapted_pair import AdaptedPair
 from twinsr.runtime.dual_lens.options import Adaptation
-from twinsr.runtime.dual_lens.rig import DualLensUpscaler
-from twinsr.runtime.dual_lens.shot import Shot
 from twinsr.train.evaluation.dual_lens_cases import Case
 from twinsr.train.evaluation.scores import BICUBIC, MODEL, Scores
 
@@ -22,20 +21,16 @@ log = logging.getLogger(__name__)
 NO_FUSION = "no fusion"
 
 
-def evaluate_dual_lens(cases: Iterable[Case], how: Adaptation, device: str, crops: Path | None) -> Scores:
+def evaluate_dual_lens(cases: Iterable[Case], options: Adaptation, device: str, crops: Path | None) -> Scores:
     """Each case is adapted to from its wide and tele alone."""
-    scores = Scores(f"{how.recipe}, with fusion", None, notes=["Luma, on rounded output. Bicubic is OpenCV's."])
+    scores = Scores(f"{options.recipe}, with fusion", None, notes=["Luma, on rounded output. Bicubic is OpenCV's."])
     for case in cases:
+        outputs = {BICUBIC: cv2.resize(case.wide, size_of(case.truth), interpolation=cv2.INTER_CUBIC)}
         try:
-            overlap = Shot.of(case.wide, case.tele).aligned(case.scale)
+            with AdaptedPair(case.wide, case.tele, case.scale, options, device) as pair:
+                outputs |= {NO_FUSION: pair.enlarged(fusion=False), MODEL: pair.enlarged(fusion=True)}
         except TwinsrError as error:
             raise TwinsrError(f"{case.name}: {error}") from error
-        with DualLensUpscaler.from_overlaps([overlap], how, device) as rig:
-            outputs = {
-                BICUBIC: cv2.resize(case.wide, size_of(case.truth), interpolation=cv2.INTER_CUBIC),
-                NO_FUSION: rig(case.wide),
-                MODEL: rig.fused(case.wide, overlap),
-            }
         scored = scores.scenes[case.name] = {
             name: luma_scores(picture, case.truth) for name, picture in outputs.items()
         }

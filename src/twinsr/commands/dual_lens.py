@@ -1,11 +1,11 @@
 """twinsr dual-lens WIDE TELE -o OUT.png"""
 
-import logging
 import signal
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import cast
 
+import numpy as np
 from safetensors import SafetensorError, safe_open
 
 from twinsr.console import Output, printable, run_command
@@ -14,21 +14,16 @@ from twinsr.errors import TwinsrError
 from twinsr.files import check_output, file_errors
 from twinsr.host import keep_freed_memory
 from twinsr.images import Picture, read_picture, write_pictures
-from twinsr.media.dual_lens_tasks import dual_lens_plan
+from twinsr.media.dual_lens_tasks import dual_lens_job, dual_lens_plan
 from twinsr.media.jobs import Views
 from twinsr.media.names import is_video
 from twinsr.media.packing import CROSS_EYED_SUFFIXES
 from twinsr.media.saving import DEFAULT_SAVING, Saving
-from twinsr.media.stills import dual_lens_job
 from twinsr.media.tasks import Plan, Task, check_targets, refuse_replacing, run_plan
-from twinsr.runtime.colour_formats import FrameFormat
-from twinsr.runtime.dual_lens.fusion import alignment_picture
+from twinsr.runtime.dual_lens.adapted_pair import AdaptedPair
 from twinsr.runtime.dual_lens.options import DEFAULT_ADAPTATION, Adaptation
-from twinsr.runtime.dual_lens.rig import DualLensUpscaler
-from twinsr.runtime.dual_lens.shot import Shot
+from twinsr.runtime.dual_lens.upscaler import DualLensUpscaler
 from twinsr.signals import on_signals, unwind
-
-log = logging.getLogger(__name__)
 
 
 def dual_lens(
@@ -45,7 +40,7 @@ def dual_lens(
     bits: int | None = None,
     device: str = "auto",
     saving: Saving = DEFAULT_SAVING,
-    how: Adaptation = DEFAULT_ADAPTATION,
+    adaptation: Adaptation = DEFAULT_ADAPTATION,
 ) -> None:
     """Learn a camera from its wide and tele photos, and upscale the whole wide frame.
 
@@ -53,11 +48,11 @@ def dual_lens(
         wide: The wide photo. With --rig, also a folder or a video.
         tele: The tele, of the same kind. With --rig it is optional.
         output: The picture (.png, .jpg, .tif, .heic, .webp, .avif), folder or video to write.
-        scale: 2 or 4. The default is 2, or the rig's.
+        scale: 2 or 4. The default is 2, or the profile's.
         no_fusion: Leave the tele's own detail out of the overlap.
-        rig: A saved rig, or its .onnx or .engine export, to use with no training.
+        rig: A saved lens profile, or its .onnx or .engine export, to use with no training.
         refine: Go on training --rig on this pair.
-        save_rig: Write the adapted rig to this .safetensors file.
+        save_rig: Write the lens profile to this .safetensors file.
         alignment: Write a PNG of the alignment and of where the tele is trusted, before any training.
         bits: How many bits of 16-bit pictures are in use, such as 10 or 12.
         device: auto, cpu, cuda or cuda:N.
@@ -65,47 +60,42 @@ def dual_lens(
     adapting = refine or not rig
     if (adapting or alignment) and not tele:
         raise TwinsrError("adapting needs the tele photo too: give WIDE TELE, or a saved --rig")
-    if (refine and not rig) or (not adapting and (save_rig or how != DEFAULT_ADAPTATION)):
+    if (refine and not rig) or (not adapting and (save_rig or adaptation != DEFAULT_ADAPTATION)):
         raise TwinsrError("--rig runs as it is: to train it further, give both --rig and --refine")
     if adapting and (wide.is_dir() or is_video(wide)):
         raise TwinsrError("folders and video need a saved --rig: adapt to one pair of photos first, with --save-rig")
     saving.check()
     if (saving.asked_suffix(video=False) or output.suffix.lower()) in (".mpo", *CROSS_EYED_SUFFIXES):
         raise TwinsrError("MPO, JPS and PNS hold two views, and dual lens makes one: write PNG, JPEG, TIFF or HEIC")
-    frames = FrameFormat(bits=bits)
-    camera = DualLensUpscaler.load(rig, bits=bits, device=device) if rig else None
-    if camera and scale not in (None, camera.scale):
-        raise TwinsrError(f"{rig} enlarges {camera.scale} times: leave out --scale, or adapt again")
-    sources = [path for path in (wide, tele) if path]
-    if camera and (wide.is_dir() or is_video(wide)):
-        with camera:
-            _stream(camera, sources[: 1 if no_fusion else 2], output, no_fusion, saving, stretch=not bits)
+    profile = DualLensUpscaler.load(rig, bits=bits, device=device) if rig else None
+    if profile and scale not in (None, profile.scale):
+        raise TwinsrError(f"{rig} enlarges {profile.scale} times: leave out --scale, or adapt again")
+    sources, used = [path for path in (wide, tele) if path], 1 if no_fusion else 2
+    if profile and (wide.is_dir() or is_video(wide)):
+        with profile:
+            _stream(profile, sources[:used], output, used, saving, bits)
         print(printable(str(output)))
         return
+
+    def show_alignment(picture: np.ndarray) -> None:
+        write_pictures({cast(Path, alignment): Picture(picture)})
 
     _check_outputs(sources, output, alignment, save_rig, saving)
     pictures = [read_picture(path, stretch=not bits) for path in sources]
     views = [picture.pixels for picture in pictures]
-    if camera and not adapting:
-        if alignment:
-            write_pictures({alignment: Picture(camera.alignment(*views))})
-        enlarged = camera(*views[: 1 if no_fusion else 2])
+    if profile and not adapting:
+        with profile:
+            if alignment:
+                show_alignment(profile.alignment(*views))
+            result = pictures[0].enlarged(profile(*views[:used]), profile.scale, bits)
     else:
-        shot = Shot.of(*map(frames.decoded, views))
-        pictures = pictures[:: -1 if shot.was_swapped else 1]
-        overlap = shot.aligned(camera.scale if camera else 2 if scale is None else scale)
-        log.info(
-            "the tele shows %s wide pixels, %.2f times as large", overlap.sampler.size, shot.placement.magnification
-        )
-        if alignment:
-            write_pictures({alignment: Picture(alignment_picture(overlap))})
-        how = replace(how, recipe=camera.record["recipe"]) if camera else how
-        camera = DualLensUpscaler.from_overlaps([overlap], how, device, camera)
-        if save_rig:
-            camera.save(save_rig)
-        enlarged = frames.encoded(camera(shot.wide) if no_fusion else camera.fused(shot.wide, overlap))
-    camera.close()
-    write_pictures({output: replace(pictures[0], pixels=enlarged, scale=camera.scale)}, saving.quality)
+        scale = profile.scale if profile else 2 if scale is None else scale
+        shown = show_alignment if alignment else None
+        with AdaptedPair(views[0], views[1], scale, adaptation, device, bits, profile, shown) as pair:
+            if save_rig:
+                pair.profile.save(save_rig)
+            result = pictures[pair.wide_index].enlarged(pair.enlarged(not no_fusion), scale, bits)
+    write_pictures({output: result}, saving.quality)
     for path in filter(None, (output, save_rig, alignment)):
         print(printable(str(path)))
 
@@ -133,22 +123,25 @@ def _holds_our_weights(path: Path) -> bool:
 
 
 def _stream(
-    camera: DualLensUpscaler, sources: list[Path], output: Path, no_fusion: bool, saving: Saving, stretch: bool
+    profile: DualLensUpscaler, sources: list[Path], output: Path, used: int, saving: Saving, bits: int | None
 ) -> None:
+    """`used` is how many of each pair's frames count: 1 leaves the tele out."""
+
     def enlarge(views: Views) -> Views:
-        return [camera(*views[: 1 if no_fusion else 2])]
+        return [profile(*views[:used])]
 
     def video(task: Task) -> None:
         from twinsr.media.video import upscale_wide_video  # FFmpeg is slow to load
 
-        upscale_wide_video(task._replace(sources=task.sources[: 1 if no_fusion else 2]), enlarge, saving)
+        sequence = profile.sequence()
+        upscale_wide_video(task._replace(sources=task.sources[:used]), lambda views: [sequence(*views)], saving)
 
     alone = not sources[0].is_dir()
     if alone:
         saving.check_file(output, video=True)
     plan = Plan([Task(sources, [output], video=True)], {}) if alone else dual_lens_plan(sources, output, saving)
     check_targets(plan.tasks, saving.overwrite)
-    run_plan(plan, partial(dual_lens_job, scale=camera.scale, saving=saving, stretch=stretch), enlarge, video, alone)
+    run_plan(plan, partial(dual_lens_job, scale=profile.scale, saving=saving, bits=bits), enlarge, video, alone)
 
 
 def main(arguments: list[str]) -> None:

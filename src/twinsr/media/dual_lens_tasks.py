@@ -3,7 +3,9 @@
 from pathlib import Path
 
 from twinsr.errors import TwinsrError
+from twinsr.images import read_picture, write_pictures
 from twinsr.media.folders import list_folder
+from twinsr.media.jobs import Job, Views
 from twinsr.media.saving import Saving, names_a_file
 from twinsr.media.tasks import Plan, Task
 from twinsr.pairing import DUAL_LENS, named_side, pair_up, pairs_across
@@ -33,3 +35,12 @@ def dual_lens_plan(folders: list[Path], output: Path, saving: Saving) -> Plan:
         raise TwinsrError(f"{top} must hold wide pictures or videos, and -o must name a folder for them")
     saving.check_suits({task.video for task in plan.tasks})
     return plan
+
+
+def dual_lens_job(task: Task, scale: int, saving: Saving, bits: int | None) -> Job:
+    pictures = [read_picture(path, stretch=not bits) for path in task.sources]
+
+    def store(enlarged: Views) -> None:
+        write_pictures({task.targets[0]: pictures[0].enlarged(enlarged[0], scale, bits)}, saving.quality)
+
+    return Job(str(task.sources[0]), [picture.pixels for picture in pictures], store)

@@ -6,10 +6,8 @@ from pathlib import Path
 from twinsr.description import size_of
 from twinsr.errors import TwinsrError
 from twinsr.images import Picture, read_picture, read_views, write_pictures, write_views
-from twinsr.media.jobs import Job, Views
 from twinsr.media.packing import CROSS_EYED_SUFFIXES, Packing, left_first, packed
 from twinsr.media.saving import Saving
-from twinsr.media.tasks import Task
 from twinsr.runtime.layouts import Layout, find_layout, split_views
 
 _HEIF_SUFFIXES = (".heic", ".heif", ".hif")
@@ -50,12 +48,3 @@ def write_stereo(
     pixels = packed([picture.pixels for picture in pictures], packing)
     both = replace(pictures[0], pixels=pixels, layout=None if packing == "anaglyph" else packing)
     return write_pictures({targets[0]: both}, saving.quality)
-
-
-def dual_lens_job(task: Task, scale: int, saving: Saving, stretch: bool) -> Job:
-    pictures = [read_picture(path, stretch) for path in task.sources]
-
-    def store(enlarged: Views) -> None:
-        write_pictures({task.targets[0]: replace(pictures[0], pixels=enlarged[0], scale=scale)}, saving.quality)
-
-    return Job(str(task.sources[0]), [picture.pixels for picture in pictures], store)

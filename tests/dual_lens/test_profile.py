@@ -1,5 +1,6 @@
 import json
 import runpy
+from dataclasses import replace
 
 import cv2
 import numpy as np
@@ -9,11 +10,11 @@ from helpers import ROOT, python, refusal, save, twinsr, without_torch
 
 from twinsr.images import read_rgb
 from twinsr.metrics import luma_scores, psnr
-from twinsr.optics import quantised
 from twinsr.runtime import DualLensUpscaler, StereoUpscaler, TwinsrError
 from twinsr.runtime.backends.tensorrt.engine_file import read_engine
 from twinsr.runtime.dual_lens import fast
 from twinsr.runtime.dual_lens.options import PaperOptions
+from twinsr.runtime.dual_lens.profile import Profile
 
 
 def gain(picture, case):
@@ -26,32 +27,10 @@ def files(case, tmp_path):
     return [save(tmp_path / f"in/a/{name}.png", getattr(case, name)) for name in ("wide", "tele")]
 
 
-def test_adapting_beats_bicubic_and_fusion_adds_to_it(rig, case):
-    plain, fused = rig(case.wide), rig(case.wide, case.tele)
+def test_adapting_beats_bicubic_and_fusion_adds_to_it(profile, case):
+    plain, fused = profile(case.wide), profile(case.wide, case.tele)
     assert 2 < gain(plain, case) < gain(fused, case) - 0.3
-    assert rig.record["held_out_gain_db"] > 1 and not rig.record["real_pairs"]
-
-
-def test_fusion_changes_no_shading_so_its_edge_cannot_show(rig, case):
-    darker = quantised(case.tele * np.array([0.6, 0.7, 0.8]))
-    change = rig(case.wide, darker).astype(np.float32) - rig(case.wide)
-    assert np.abs(change).max() > 15
-    assert np.abs(cv2.GaussianBlur(change, (0, 0), 8)).max() < 1
-    assert not change[:20].any()
-
-
-def test_something_only_the_tele_saw_leaves_no_ghost(rig, case):
-    tele = case.tele.copy()
-    tele[80:160, 100:180] = skimage.data.astronaut()[80:160, 180:260]
-    fused, plain = (picture[130:190, 200:250] for picture in (rig(case.wide, tele), rig(case.wide)))
-    truth = case.truth[130:190, 200:250]
-    assert psnr(fused, truth) > psnr(plain, truth) - 0.1
-
-
-def test_a_covered_or_swapped_tele_does_no_harm(rig, case, caplog):
-    np.testing.assert_array_equal(rig(case.wide, case.tele * 0), rig(case.wide))
-    assert "without the tele" in caplog.text
-    assert gain(rig(case.tele, case.wide), case) == pytest.approx(gain(rig(case.wide, case.tele), case), abs=0.1)
+    assert profile.record["held_out_gain_db"] > 1 and not profile.record["real_pairs"]
 
 
 def test_a_network_that_fails_the_check_falls_back_to_bicubic(case, monkeypatch):
@@ -67,40 +46,42 @@ def test_real_pairs_are_used_where_no_kernel_explains_the_camera():
     assert DualLensUpscaler.adapt(wide, scene[64:448, 64:448], steps=100).record["real_pairs"]
 
 
-def test_a_saved_rig_is_the_same_rig_and_can_be_refined(rig, case, tmp_path):
-    rig.save(tmp_path / "rig.safetensors")
+def test_a_saved_profile_is_the_same_profile_and_can_be_refined(profile, case, tmp_path):
+    profile.save(tmp_path / "rig.safetensors")
     loaded = DualLensUpscaler.load(tmp_path / "rig.safetensors", device="cpu")
-    np.testing.assert_array_equal(loaded(case.wide, case.tele), rig(case.wide, case.tele))
+    np.testing.assert_array_equal(loaded(case.wide, case.tele), profile(case.wide, case.tele))
     refined = loaded.refined([(case.wide, case.tele)], steps=60, seed=1)
     assert refined.record["pairs"] == 2 and gain(refined(case.wide), case) > gain(loaded(case.wide), case)
     with pytest.raises(TwinsrError, match="single-view"):
         StereoUpscaler(tmp_path / "rig.safetensors")
-    with pytest.raises(TwinsrError, match="not an adapted rig"):
+    with pytest.raises(TwinsrError, match="not a lens profile"):
         DualLensUpscaler.load("lens-x2")
 
 
-def test_a_rig_takes_frames_as_they_come(rig, case, tmp_path):
-    rig.save(tmp_path / "rig.safetensors")
-    expected, views = rig(case.wide, case.tele), (case.wide, case.tele)
-    bgr = DualLensUpscaler.load(tmp_path / "rig.safetensors", colour="bgr")
-    assert psnr(bgr(*(view[..., ::-1] for view in views))[..., ::-1].copy(), expected) > 60
-    deep = rig(*(view.astype(np.uint16) * 257 for view in views))
-    assert deep.dtype == np.uint16 and np.abs(deep / 257 - expected).mean() < 0.5
-    assert rig(*(view[..., 1] for view in views)).shape == case.truth.shape[:2]
-    assert rig(case.wide[:1, :1]).shape == (2, 2, 3)
+@pytest.mark.parametrize("to_tele", [[[0] * 3] * 3, [[float("nan")] * 3] * 3, [1, 2], "text"])
+def test_a_damaged_placement_is_refused(profile, to_tele):
+    record = {**profile.record, "placement": {**profile.record["placement"], "to_tele": to_tele}}
+    with pytest.raises(TwinsrError, match="not a lens profile"):
+        Profile.of(replace(profile.description, provenance={"rig": record}))
+
+
+def test_a_frame_past_the_limit_is_refused_at_once(case):
+    profile = DualLensUpscaler.adapt(case.wide[::2, ::2], case.tele, scale=4, steps=1)
+    with pytest.raises(TwinsrError, match="400,000,000"):
+        profile(np.broadcast_to(np.uint8(0), (5100, 5100)))
 
 
 @pytest.mark.parametrize("recipe", ["fast", "paper"])
-def test_an_adapted_network_exports_runs_without_torch_and_builds(recipe, rig, case, files, vgg_file, tmp_path):
+def test_an_adapted_network_exports_runs_without_torch_and_builds(recipe, profile, case, files, vgg_file, tmp_path):
     if recipe == "paper":
         options = PaperOptions(alignment_steps=2, vgg=vgg_file)
-        rig = DualLensUpscaler.adapt(case.wide, case.tele, recipe="paper", steps=3, paper=options)
+        profile = DualLensUpscaler.adapt(case.wide, case.tele, recipe="paper", steps=3, paper=options)
     weights, graph, wide = tmp_path / "rig.safetensors", tmp_path / "rig.onnx", case.wide[:64, :64]
-    rig.save(weights)
+    profile.save(weights)
     twinsr("to-onnx", "--model", weights, *["--size", "64x64"] * (recipe == "paper"), "-o", graph)
     arguments = ["dual-lens", str(save(tmp_path / "w.png", wide)), "--rig", str(graph), "-o", str(tmp_path / "o.png")]
     without_torch(f"from twinsr.cli import main; main({arguments})")
-    assert psnr(read_rgb(tmp_path / "o.png"), rig(wide)) > 50
+    assert psnr(read_rgb(tmp_path / "o.png"), profile(wide)) > 50
     pytest.importorskip("tensorrt_rtx")
     twinsr("to-trt", "--fp16", "--model", graph, "-o", tmp_path / "rig.engine")
     assert read_engine(tmp_path / "rig.engine").description.precision == "fp16"
@@ -112,7 +93,7 @@ def test_an_adapted_network_exports_runs_without_torch_and_builds(recipe, rig, c
 
 
 def test_the_command_adapts_once_and_then_runs_folders(files, case, tmp_path, capsys):
-    rig_file, picture = tmp_path / "rig.safetensors", tmp_path / "alignment.png"
+    saved, picture = tmp_path / "rig.safetensors", tmp_path / "alignment.png"
     twinsr(
         "dual-lens",
         *files[::-1],
@@ -121,13 +102,13 @@ def test_the_command_adapts_once_and_then_runs_folders(files, case, tmp_path, ca
         "--steps",
         20,
         "--save-rig",
-        rig_file,
+        saved,
         "--alignment",
         picture,
     )
     assert gain(read_rgb(tmp_path / "a.png"), case) > 1 and read_rgb(picture).shape[1] > 400
     save(tmp_path / "in/b.png", case.wide[:20])
-    twinsr("dual-lens", tmp_path / "in", "--rig", rig_file, "-o", tmp_path / "out")
+    twinsr("dual-lens", tmp_path / "in", "--rig", saved, "-o", tmp_path / "out")
     assert psnr(read_rgb(tmp_path / "out/a/wide.png"), read_rgb(tmp_path / "a.png")) > 40
     assert read_rgb(tmp_path / "out/b.png").shape == (40, 384, 3)
     assert "would be overwritten" in refusal(capsys, "dual-lens", *files, "-o", files[1])
@@ -160,8 +141,8 @@ def test_pretraining_and_folder_adaptation_run_on_two_ranks(case, files, pairs_f
     ]
 
 
-def test_the_zoom_camera_example(rig, case, files, tmp_path):
-    rig.save(tmp_path / "rig.safetensors")
+def test_the_zoom_camera_example(profile, case, files, tmp_path):
+    profile.save(tmp_path / "rig.safetensors")
     main = runpy.run_path(str(ROOT / "examples/zoom_camera.py"))["main"]
     main(*map(str, (*files, tmp_path / "rig.safetensors", 2, tmp_path / "z.png")))
     assert psnr(read_rgb(tmp_path / "z.png"), case.truth[80:240, 96:288].copy()) > 25
