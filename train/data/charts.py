@@ -16,21 +16,19 @@ _FONTS = (cv2.FONT_HERSHEY_SIMPLEX, cv2.FONT_HERSHEY_DUPLEX, cv2.FONT_HERSHEY_CO
 def generate_chart(size: Size, random: Generator) -> np.ndarray:
     """A (1, H, W, 3) uint8 picture of text, or of one colour."""
     coverage = _text(size, random) if random.random() < 0.7 else np.zeros((size.height, size.width))
-    return _inked(coverage, random)
+    paper, ink = (random.uniform(-80, 335, random.choice((1, 3))).clip(0, 255) * np.ones(3) for _ in range(2))
+    return quantised(paper + (ink - paper) * coverage[..., None])[None]
 
 
 def generate_stripes(size: Size, random: Generator) -> np.ndarray:
-    """The same of a sine wave, with 7 to 40 pixels between crests; often upright or level."""
-    angle = random.uniform(0, np.pi) if random.random() < 0.6 else random.integers(2) * np.pi / 2
+    """The same of a sine wave, with 8 to 30 pixels between crests; often upright or level."""
+    angle = random.uniform(0, np.pi) if random.random() < 0.5 else random.integers(2) * np.pi / 2
     y, x = np.indices((size.height, size.width))
-    period = np.exp(random.uniform(np.log(7), np.log(40)))
-    return _inked(0.5 + 0.5 * np.sin((x * np.cos(angle) + y * np.sin(angle)) * 2 * np.pi / period), random)
-
-
-def _inked(coverage: np.ndarray, random: Generator) -> np.ndarray:
-    channels = random.choice((1, 3))
-    paper, ink = (random.uniform(-50, 305, channels).clip(0, 255) * np.ones(3) for _ in range(2))
-    return quantised(paper + (ink - paper) * coverage[..., None])[None]
+    period = np.exp(random.uniform(np.log(8), np.log(30)))
+    wave = np.sin((x * np.cos(angle) + y * np.sin(angle)) * 2 * np.pi / period)
+    amplitude = 125 * random.random(random.choice((1, 3))) ** 0.4 * np.ones(3)  # strong ones are the hardest
+    middle = 127.5 + (127.5 - amplitude) * random.uniform(-1, 1)
+    return quantised(middle + amplitude * wave[..., None])[None]
 
 
 def _text(size: Size, random: Generator) -> np.ndarray:

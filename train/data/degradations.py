@@ -44,9 +44,9 @@ def degrade_scene(kind: Degradation, views: np.ndarray, scale: int, seed: int) -
 
 
 def unblurred(truth: Tensor, scale: int, draws: Draws) -> Tensor:
-    """A camera's noise alone."""
+    """A camera's noise alone, or not even that."""
     low = filters.reduced_bicubic(truth, scale)
-    return rounded(low + _sensor_noise(low, draws))
+    return rounded(low + _sensor_noise(low, draws) * draws.chance(len(low), 0.5))
 
 
 def _bicubic(truth: Tensor, scale: int, draws: Draws) -> Tensor:

@@ -41,7 +41,9 @@ def _truth(pictures: Tensor, crops: Crops, data: Data, scale: int, draws: Draws)
         at, shifts, is_flat = (draws.tensor(part) for part in (warped, crops.shifts[warped], crops.is_flat[warped]))
         pictures[at] = with_depth_and_motion(pictures[at], shifts, is_flat, draws)
     if data.varied:
+        smooth = pictures[at := draws.tensor(np.flatnonzero(crops.is_smooth))]
         augmentations.vary_scenes(pictures, draws)
+        pictures[at] = smooth  # burnt highlights would give them edges
     if frames > 1:
         augmentations.interrupt_sequences(pictures, draws)
     if data.is_broad and views == 2:

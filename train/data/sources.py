@@ -26,8 +26,10 @@ from twinsr.train.recipe import Data
 Kind = Literal["pair", "scene", "photo", "chart", "stripes"]
 """Real and generated pairs, then real and generated single pictures."""
 
-_CHARTS, _CHART_SHARE = 150, 0.03
-"""Of each of the two kinds."""
+_CHARTS = 150
+_CHART_SHARES: dict[Kind, float] = {"chart": 0.03, "stripes": 0.01}
+_CAMERA_CHART_SHARES: dict[Kind, float] = {"chart": 0.03, "stripes": 0.08}
+"""A network that undoes blur is slow to learn that a smooth pattern has none."""
 _GENERATED_VALIDATION_SCENES = 4
 # Independent random streams.
 _SCENE, _VALIDATION, _CHART, _STRIPES = 2, 3, 4, 7
@@ -57,10 +59,11 @@ class Sources:
         """How the samples are shared among the kinds that are in use."""
         data = self.data
         photos = (data.photo_share if self.scenes else 1.0) if self.photos else 0.0
-        real, charts = 1 - data.generated, _CHART_SHARE if data.is_broad else 0.0
+        real, charts = 1 - data.generated, _CHART_SHARES if data.is_broad else {}
+        if data.degradation == "camera":
+            charts = _CAMERA_CHART_SHARES
         shares: dict[Kind, float] = {"pair": real * (1 - photos), "scene": data.generated, "photo": real * photos}
-        shares = {kind: share * (1 - 2 * charts) for kind, share in shares.items()}
-        shares |= {"chart": charts, "stripes": charts}
+        shares = {kind: share * (1 - sum(charts.values())) for kind, share in shares.items()} | charts
         return {kind: share for kind, share in shares.items() if share}
 
     def for_training(self) -> list[Source]:
