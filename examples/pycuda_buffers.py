@@ -35,9 +35,8 @@ def main(engine: str) -> float:
             for frame in inputs:  # stands for your capture or preprocessing kernels
                 frame.host[:] = 128
                 cuda.memcpy_htod_async(frame.device, frame.host, stream)
-            stream.synchronize()
 
-            upscale(inputs[0], inputs[1], out=outputs)
+            upscale(inputs[0], inputs[1], out=outputs, stream=stream)  # queued behind them; the host does not wait
 
             cuda.memcpy_dtoh_async(outputs[0].host, outputs[0].device, stream)
             stream.synchronize()
