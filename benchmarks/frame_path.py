@@ -94,7 +94,7 @@ def rig(test: Path, model: str = DEFAULT_MODEL, degrees: float = 1.0) -> None:
 def _seen_through(view: View, truth: np.ndarray, scale: int) -> np.ndarray:
     height, width = truth.shape[:2]
     where = view.rectify_points(np.indices((width, height)).T.reshape(-1, 2)).reshape(height, width, 2)
-    seen = cv2.remap(truth, where.astype(np.float32), None, cv2.INTER_LANCZOS4, borderMode=cv2.BORDER_REFLECT)  # type: ignore[call-overload]
+    seen = cv2.remap(truth, where.astype(np.float32), None, cv2.INTER_LANCZOS4, borderMode=cv2.BORDER_REFLECT)
     return quantised(cv2.resize(seen.astype(np.float32), None, None, 1 / scale, 1 / scale, cv2.INTER_AREA))
 
 

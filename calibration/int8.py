@@ -62,7 +62,8 @@ class Report:
 
 def score_of(network: ModelProto, frames: list[Frame]) -> float:
     """A bare network's mean PSNR."""
-    session, description, scores = OnnxSession(network), description_of(network), []
+    session, description = OnnxSession(network), description_of(network)
+    scores: list[float] = []
     for frame in frames:
         state: State = {}
         outputs = [session.run(feed, state) for feed in frame.feeds(description)][-1]

@@ -60,8 +60,12 @@ def to_trt(
     half = fp16 or description_of(graph).precision != "fp32"
     engine, _ = build_engine(graph, gpu, BuildOptions(half, workspace, timing_cache or default_timing_cache()))
     write_engine(engine, output)
-    facts = {"engine": output, "description": sidecar(output), "precision": engine.description.precision}
-    facts |= {"frames": FrameSpec.of(engine.description).summary(), **engine.build}
+    facts: dict[str, object] = {"engine": output, "description": sidecar(output)}
+    facts |= {
+        "precision": engine.description.precision,
+        "frames": FrameSpec.of(engine.description).summary(),
+        **engine.build,
+    }
     print(table([fact for fact in facts.items() if fact[1]]))
     if not gpu:
         print(_NO_GPU_NOTE)

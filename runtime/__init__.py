@@ -13,7 +13,7 @@ __all__ = ["DualLensUpscaler", "StereoUpscaler", "Stream", "Tagged", "TwinsrErro
 
 
 def __getattr__(name: str) -> Any:
-    if name != "DualLensUpscaler":  # it brings in SciPy, which a stereo app should not wait for
+    if name != "DualLensUpscaler":  # a stereo app should not wait for its imports
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     from twinsr.runtime.dual_lens.upscaler import DualLensUpscaler
 

@@ -85,7 +85,7 @@ class Geometry:
             for top in range(0, len(target), _BAND_ROWS):  # a large still's whole map would take gigabytes
                 rows = slice(top, top + _BAND_ROWS)
                 where = self.map(index, step, rows)
-                band = cv2.remap(source, where, None, cv2.INTER_CUBIC, borderMode=cv2.BORDER_REPLICATE)  # type: ignore[call-overload]
+                band = cv2.remap(source, where, None, cv2.INTER_CUBIC, borderMode=cv2.BORDER_REPLICATE)
                 target[rows] = np.atleast_3d(band)
         if self.spec.bits:
             np.minimum(output, 2**self.spec.bits - 1, out=output)

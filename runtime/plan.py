@@ -41,7 +41,7 @@ class DevicePlan:
                 raise _unfit_outputs(self._outputs, "contiguous GPU ")
         arrays = dict(zip(self._names, frames, strict=True))
         own_state = None if state is None else state.setdefault((0, 0), {})
-        results = self._session.run_on_device(arrays, self._defaults, own_state, out and list(out), stream)
+        results = self._session.run_on_device(arrays, self._defaults, own_state, list(out) if out else None, stream)
         if out is None:  # they are tensors, in which a uint16 is two bytes
             for result, (shape, dtype, _) in zip(results, self._outputs, strict=True):
                 result.reinterpret(dtype, shape)
@@ -104,7 +104,8 @@ class HostPlan:
             results = [self._enlarged(*each, feed, None, None)[side] for side, each in enumerate(twice)]
         else:
             if OFFSET in feed and self.spec.alignment == "offset":
-                feed[OFFSET] = matching_shift(*self._for_matching(windows, feed), self._description)
+                left, right = self._for_matching(windows, feed)
+                feed[OFFSET] = matching_shift(left, right, self._description)
                 if self._awaits_offset and feed[OFFSET].any():
                     self._session, self._awaits_offset = self._backend.session(self._launched), False
             results = self._enlarged(frames if self._launched.layout else views, windows, feed, state, out)

@@ -96,8 +96,8 @@ def usable_gpu(device: str) -> int | None:
     """The GPU that ONNX Runtime will run on, or None for the CPU."""
     wanted, library = gpu_index(device), onnx_library.load()
     if device != "cpu" and _CUDA in library.get_available_providers():
-        ends = [[helper.make_tensor_value_info(name, TensorProto.FLOAT, [1])] for name in "xy"]
-        body = helper.make_graph([helper.make_node("Relu", ["x"], ["y"])], "trial", *ends)
+        x, y = (helper.make_tensor_value_info(name, TensorProto.FLOAT, [1]) for name in "xy")
+        body = helper.make_graph([helper.make_node("Relu", ["x"], ["y"])], "trial", [x], [y])
         trial = helper.make_model(body, opset_imports=[helper.make_opsetid("", OPSET)], ir_version=IR_VERSION)
         # Without a driver it falls back to the CPU, and does not say so.
         if _CUDA in _whole_session(trial, _options(None, 1), wanted or 0).get_providers():

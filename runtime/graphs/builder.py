@@ -94,7 +94,8 @@ class Builder:
     def op(self, kind: str, *operands: Any, dtype: np.dtype = _FLOAT, output: str = "", **attributes: Any) -> Tensor:
         """An operand is a tensor, an array, a list of integers, or None for one that is left out."""
         name = f"{self._prefix}{self._label}{kind}_{len(self.nodes)}"
-        self.nodes.append(helper.make_node(kind, map(self._name_of, operands), [output or name], name, **attributes))
+        inputs = list(map(self._name_of, operands))
+        self.nodes.append(helper.make_node(kind, inputs, [output or name], name, **attributes))
         return Tensor(self, output or name, dtype)
 
     def constant(self, values: np.ndarray) -> Tensor:
