@@ -35,6 +35,7 @@ def tile_for(frame: Size, description: Description, most_pixels: int | None = No
         shared = math.ceil((length + 2 * margin * (count - 1)) / count)
         if count > 1:  # corners are rounded to the multiple
             shared += description.size_multiple - 1
+            shared += shared % 2  # or the brightness correction pads each enlarged tile, and cuts it again
         return _rounded_up(shared, description.size_multiple)
 
     pixels, widest = _LOCAL_TILE if description.local else _ATTENDING_TILE
