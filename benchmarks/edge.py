@@ -19,8 +19,6 @@ from twinsr.export.exporter import graph_for
 from twinsr.host import peak_megabytes
 from twinsr.images import Picture, write_pictures
 from twinsr.models.weights import load_weights
-from twinsr.optics import quantised
-from twinsr.resize import enlarge_bicubic
 from twinsr.runtime import StereoUpscaler, Stream
 from twinsr.runtime.catalogue import DEFAULT_MODEL, shipped_int8, weights_path
 from twinsr.runtime.graphs.graph import at_size
@@ -28,7 +26,8 @@ from twinsr.runtime.sample import motorcycle
 from twinsr.timing.roofline import estimate_boards
 
 Part = Literal["quality", "ratio", "speed", "stream", "boards"]
-MODELS = ("edge-x4", "edge-x2", "camera-x2")
+_PLOTTED = ("edge-x4", "scglanet-lite-x4")
+X4_MODELS, X2_MODELS = ("edge-x4", "camera-x4"), ("edge-x2", "camera-x2")
 
 
 def main(
@@ -58,31 +57,27 @@ def main(
         shares = ratios(yardstick)
         if picture and test:
             plot(
-                {model: (psnr_on(test / "KITTI2015", model), shares[model]) for model in shares if "x4" in model},
+                {model: (psnr_on(test / "KITTI2015", model), shares[model]) for model in shares if model in _PLOTTED},
                 picture,
             )
     if "speed" in parts:
         speed()
     if "boards" in parts:
-        for what, model in (("fp16", "edge-x2"), ("INT8", str(shipped_int8("edge-x2")))):
+        for what, model in (("fp16", DEFAULT_MODEL), ("INT8", str(shipped_int8(DEFAULT_MODEL)))):
             estimate = estimate_boards(model, Size(640, 360))["Orin Nano Super"]
-            report(f"edge-x2, 640x360, {what}, Orin Nano Super (an estimate)", f"{estimate:.1f} ms")
+            report(f"{DEFAULT_MODEL}, 640x360, {what}, Orin Nano Super (an estimate)", f"{estimate:.1f} ms")
     if torch.cuda.is_available():
         ours, theirs = seconds_with_cuda_graph("edge-x4"), eager_seconds("nafssr-t", yardstick, "cuda")
         report(f"edge-x4 on {torch.cuda.get_device_name()}", f"{1000 * ours:.2f} ms: {times_as_fast(ours, theirs)}")
 
 
 def quality(kitti: Path, middlebury: Path) -> None:
-    for model in MODELS:
-        report(f"{model}, KITTI2015", f"{psnr_on(kitti, model):.3f} dB")
-    for model in MODELS[:2]:
-        report(f"{model}, KITTI2015, one view twice", f"{psnr_on(kitti, model, '--one-view'):.3f} dB")
+    for what, options in (("clean", ()), ("one view twice", ("--one-view",)), ("camera", ("--degradation", "camera"))):
+        for models in (X4_MODELS, X2_MODELS):
+            named = (part for model in models for part in ("--model", model))
+            for method, scores in twinsr("eval", kitti, *named, *options, "--json").json["methods"].items():
+                report(f"{method}, KITTI2015, {what}", f"{scores['psnr']:.3f} dB")
     report("edge-x4, KITTI2015, INT8", f"{psnr_on(kitti, shipped_int8('edge-x4')):.3f} dB")
-    for model in MODELS[1:]:
-        scores = twinsr("eval", kitti, "--model", model, "--degradation", "camera", "--json").json
-        report(
-            f"{model}, KITTI2015, camera", f"{scores['model']['psnr']:.3f} dB (bicubic {scores['bicubic']['psnr']:.3f})"
-        )
     scores = twinsr("eval", middlebury, "--model", "edge-x4", "--disparity", "--json").json
     for method in ("bicubic", "model"):
         figures = f"{scores[method]['psnr']:.3f} dB, disparity error {scores[method]['disparity_px']:.3f} px"
@@ -98,7 +93,7 @@ def bench(model: str, size: Size, runs: int) -> tuple[float, float]:
 
 def ratios(yardstick: Path | None) -> dict[str, float]:
     """Returns each model's time as a share of the yardstick's, or without one, of our own NAFSSR-T's."""
-    small = {model: bench(model, DEFAULT_SIZE, 15)[0] for model in (*MODELS[:2], "scglanet-lite-x4")}
+    small = {model: bench(model, DEFAULT_SIZE, 15)[0] for model in (*X4_MODELS, *X2_MODELS, "scglanet-lite-x4")}
     baselines, peak = eager_seconds("nafssr-t", yardstick), arithmetic_peak()
     for name, seconds in baselines.items():
         report(f"{name}, 320x180", f"{1000 * seconds:.0f} ms")
@@ -129,27 +124,20 @@ def speed() -> None:
 
 
 def streaming() -> None:
-    pair, random = pair_at(160, 90), np.random.default_rng(0)
-    noisy = [[quantised(view + random.normal(0, 2, view.shape)) for view in pair] for _ in range(12)]
-    bicubic = np.std([enlarge_bicubic(views[0], 2) for views in noisy], 0).mean()
-    for model in MODELS[1:]:
-        with StereoUpscaler(model) as upscale:
-            ours = np.std([upscale(*views)[0] for views in noisy], 0).mean()
-        report(f"{model}: flicker at noise 2, against bicubic", f"{ours / bicubic:.2f}")
-
+    pair = pair_at(160, 90)
     with StereoUpscaler() as upscale:
-        bare, streamed, peaks = 0.0, 0.0, []
+        plain, streamed, peaks = 0.0, 0.0, []
         with Stream(upscale) as stream:
             for _ in range(5):  # in turns, since this machine's speed drifts
                 start = time.perf_counter()
                 for _ in range(40):
-                    upscale._main.run(pair)
-                bare += time.perf_counter() - start
+                    upscale(*pair)
+                plain += time.perf_counter() - start
                 start = time.perf_counter()
                 sum(1 for _ in stream.map([tuple(pair)] * 200))
                 streamed += time.perf_counter() - start
                 peaks.append(peak_megabytes())
-    report("1,000 streamed 160x90 pairs, against the bare graph's rate", f"{(1000 / streamed) / (200 / bare):.0%}")
+    report("1,000 streamed 160x90 pairs, against plain calls' rate", f"{(1000 / streamed) / (200 / plain):.0%}")
     report("peak memory after 200 and after 1,000", f"{peaks[0]:.0f} MB, {peaks[-1]:.0f} MB")
 
 

@@ -3,8 +3,7 @@
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-import tyro
-from common import heading, psnr_on, report, twinsr
+from common import heading, psnr_on, report, run_script, twinsr
 
 LITE = "scglanet-lite-x4"
 SMALL = ("--init", LITE, "--varied", "--block-drop", 0, "--precision", "auto")
@@ -14,7 +13,12 @@ TRACK3 = ("--patch", "48x20", "--batch", 4, "--steps", 300, "--learning-rate", 5
 
 
 def main(data: Path, kitti: Path) -> None:
-    """Train on `data`, and score on `kitti`."""
+    """Run both fine-tunes, and score each beside the shipped model.
+
+    Args:
+        data: The training pairs.
+        kitti: The test pairs.
+    """
     heading("Fine-tunes")
     with TemporaryDirectory() as scratch:
         tuned = {}
@@ -33,4 +37,4 @@ def main(data: Path, kitti: Path) -> None:
 
 
 if __name__ == "__main__":
-    tyro.cli(main)
+    run_script(main)

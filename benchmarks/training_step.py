@@ -8,8 +8,7 @@ from itertools import islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-import tyro
-from common import heading, python, report
+from common import heading, python, report, run_script
 from torch import Tensor
 
 from twinsr.host import keep_freed_memory
@@ -42,7 +41,14 @@ _WARM_UP = 2
 
 
 def main(data: Path, yardstick: Path | None = None, photos: Path | None = None, compile: bool = False) -> None:
-    """`data` is a folder of stereo pairs. No block is dropped, so both sides do the same arithmetic."""
+    """Time training steps. No block is dropped, so ours and the yardstick's do the same arithmetic.
+
+    Args:
+        data: The training pairs.
+        yardstick: A fixed script that runs the papers' networks. Without it, only camera-x2 is timed.
+        photos: The training photographs.
+        compile: Also time scglanet-t under torch.compile.
+    """
     heading("Training step")
     keep_freed_memory()
     if yardstick:
@@ -87,4 +93,4 @@ def timed(recipe: Recipe) -> tuple[float, float, float]:
 
 
 if __name__ == "__main__":
-    tyro.cli(main)
+    run_script(main)

@@ -7,8 +7,7 @@ from typing import Literal, get_args
 
 import cv2
 import numpy as np
-import tyro
-from common import heading, report
+from common import heading, report, run_script
 
 from twinsr.description import Size
 from twinsr.host import peak_megabytes
@@ -36,7 +35,16 @@ def main(
     picture: Path = Path("trail.png"),
     frames: int = 2000,
 ) -> None:
-    """`data` holds the training pairs, of which only held-out scenes are read. `frames` is the drift test's length."""
+    """Measure a video model on sequences made from held-out scenes.
+
+    Args:
+        data: The training pairs, of which only held-out scenes are read.
+        model: The video model.
+        base: The model that takes each frame alone.
+        parts: Which to run.
+        picture: Where the picture of thin objects goes.
+        frames: The length of the drift test.
+    """
     heading("Video")
     scenes = [held_out(data, pattern) for pattern in HELD_OUT]
     with StereoUpscaler(model, rectified=True) as video, StereoUpscaler(base, rectified=True) as single:
@@ -149,4 +157,4 @@ def times(scene: list[np.ndarray], video: StereoUpscaler, single: StereoUpscaler
 
 
 if __name__ == "__main__":
-    tyro.cli(main)
+    run_script(main)

@@ -54,7 +54,8 @@ class Cropper:
             first = random.integers(2) if self.views == 1 else 0
             for frame, view in np.ndindex(frames, self.views):
                 picture = views[(first + view) % 2 + 2 * frame if is_given else (first + view) % len(views)]
-                _cut(picture, *(corner + shift[frame, view]), sample[frame, view])
+                left, top = corner + shift[frame, view]
+                _cut(picture, left, top, sample[frame, view])
         return Crops(
             pixels, shifts, np.array([len(entry.views) == 1 for entry in entries]), self.kinds[chosen] == "stripes"
         )

@@ -41,7 +41,8 @@ def compressed(pictures: Tensor, quality: Tensor, draws: Draws, corner: tuple[in
     chroma = _quantised(F.avg_pool2d(planes[:, 1:], 2), _CHROMA_STEPS, percent, draws)
     # Picture decoders interpolate chroma; most video paths repeat it.
     repeats = (draws.chance(len(pictures), 0.3)).expand_as(percent).flatten(0, 2)
-    chroma = torch.where(repeats, *(F.interpolate(chroma, scale_factor=2, mode=m) for m in ("nearest", "bilinear")))
+    repeated, smooth = (F.interpolate(chroma, scale_factor=2, mode=mode) for mode in ("nearest", "bilinear"))
+    chroma = torch.where(repeats, repeated, smooth)
     colours = _mixed(torch.cat([luma, chroma], 1), draws.tensor(np.linalg.inv(_TO_YCBCR))) + 128
     return colours[..., top : top + height, left : left + width].unflatten(0, pictures.shape[:3])
 

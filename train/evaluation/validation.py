@@ -15,7 +15,7 @@ from twinsr.optics import quantised
 from twinsr.resize import enlarge_bicubic
 from twinsr.runtime.tiling import run_tiled, tile_for
 from twinsr.train.data.sources import Sources
-from twinsr.train.evaluation.stereo import degraded
+from twinsr.train.evaluation.stereo import degraded, is_blank
 from twinsr.train.ranks import Ranks
 
 _CROP = Size(320, 180)
@@ -40,7 +40,7 @@ def validate(trained: Network, sources: Sources, ranks: Ranks) -> Validation:
     def run(views: list[np.ndarray]) -> list[np.ndarray]:
         return _pixels(network.enlarge(_tensors(views, ranks.device)))
 
-    totals, sample = np.zeros(3), None
+    totals, sample = np.zeros((2, 3)), None  # of scenes with detail, and of blank ones
     for lows, truths in _scenes(sources, network, ranks):
         low, truth = lows[-1], truths[-1]
         if network.state_shape:
@@ -49,10 +49,11 @@ def validate(trained: Network, sources: Sources, ranks: Ranks) -> Validation:
             outputs = run_tiled(run, list(low), tile_for(size_of(low[0]), description), description)
         for small, enlarged, true in zip(low, outputs, truth, strict=True):
             bicubic = enlarge_bicubic(small, sources.scale)
-            totals += psnr(enlarged, true), psnr(bicubic, true), 1
+            totals[int(is_blank(true, bicubic))] += psnr(enlarged, true), psnr(bicubic, true), 1
             if sample is None:
                 sample = np.hstack([picture[:256, :256] for picture in (bicubic, enlarged, true)])
-    own, baseline, count = ranks.summed(torch.tensor(totals, device=ranks.device)).tolist()
+    detailed, blank = ranks.summed(torch.tensor(totals, device=ranks.device)).tolist()
+    own, baseline, count = detailed if any(detailed) else blank
     return Validation(own / count, baseline / count, sample)
 
 

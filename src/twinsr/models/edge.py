@@ -27,7 +27,9 @@ _CUE_FEATURES = 8
 @dataclass(frozen=True)
 class EdgeConfig:
     scale: int = 4
+    """How many times each side is enlarged."""
     width: int = 32
+    """Channels in each block."""
     stages: int = 4
     """The other view is read halfway through them."""
     blocks: int = 2
