@@ -58,9 +58,9 @@ def mismatch_cameras(pictures: Tensor, scale: int, draws: Draws, share: float = 
 def spoil_second_views(pictures: Tensor, scale: int, draws: Draws) -> None:
     """Unrelated, covered, darker, or on the wrong rows: the first view must be none the worse for it."""
     count, second = len(pictures), pictures[:, :, 1:]
-    at = draws.some(count, 0.03)
+    at = draws.some(count, 0.06)
     second[at] = second[(at + 1) % count].flip(-2)
-    at = draws.some(count, 0.015)
+    at = draws.some(count, 0.04)
     second[at] = draws.uniform(len(at), 0, 12) + draws.uniform(len(at), 0, 3) * draws.normal(*second[at].shape)
     at = draws.some(count, 0.025)
     second[at] = second[at] * draws.uniform(len(at), 0.3, 0.85)

@@ -12,7 +12,7 @@ from twinsr.train.data.filters import REACH, rounded
 from twinsr.train.data.warps import with_depth_and_motion
 from twinsr.train.recipe import Data
 
-_ONE_VIEW_TWICE = 0.03  # users do pass that, and a network that never saw it takes it for a frame with no noise
+_ONE_VIEW_TWICE = 0.07  # users do pass that, and a network that never saw it takes it for a frame with no noise
 
 
 def make_samples(crops: Crops, data: Data, scale: int, draws: Draws) -> tuple[Tensor, Tensor]:
