@@ -20,7 +20,7 @@ from twinsr.runtime.levels import measure_levels
 from twinsr.runtime.spec import Region
 from twinsr.runtime.tiling import tile_for
 
-_MOST_STAGES = 6
+_MOST_STAGES = 8
 _CPU_TILE, _GPU_TILE = 400_000, 2048 * 1088
 _all_stages: "weakref.WeakSet[Stages]" = weakref.WeakSet()
 

@@ -54,14 +54,14 @@ class Match(NamedTuple):
 
 class Fuser:
     def __init__(self, profile: Profile, stages: Stages) -> None:
-        self._camera, self._stored, self._stages = profile.camera, profile.placements, stages
+        self._profile, self._camera, self._stages = profile, profile.camera, stages
         self._places: dict[tuple[Size, Size], _Place] = {}
 
     def match(self, wide: Frame, tele: Frame, patience: Patience | None) -> Match | None:
         """None for a tele that is covered, or shows something else."""
         sizes = wide.kind.size, tele.kind.size
         place = self._places.get(sizes)
-        if not place and (stored := self._stored.get(sizes)):
+        if not place and (stored := self._profile.placements.get(sizes)):
             place = _Place(stored, Window.of(stored, *sizes))
         match = self._tracked(wide, tele, place) if place else None
         if patience:
@@ -154,5 +154,5 @@ class Fuser:
         kind, window = match.wide.kind.resized(size), match.window
         return self._stages.get(
             ("fusion", kind, box, match.tele_size, window.step, window.magnification),
-            lambda: fusion_graph(kind, box, match.tele_size, window, self._camera),
+            lambda: fusion_graph(kind, box, match.tele_size, window, self._profile),
         )

@@ -8,9 +8,10 @@ from hypothesis import strategies as st
 from twinsr.description import Size
 from twinsr.metrics import psnr
 from twinsr.runtime import DualLensUpscaler
+from twinsr.runtime.dual_lens import enlarging, frames
 from twinsr.runtime.dual_lens.graphs import cosines, maps
 from twinsr.runtime.dual_lens.graphs.frames import FrameType
-from twinsr.runtime.dual_lens.graphs.guard import guard_graph
+from twinsr.runtime.dual_lens.graphs.guard import guard_graph, meter_graph
 from twinsr.runtime.dual_lens.graphs.noise import flat_energies, noise_variances
 from twinsr.runtime.dual_lens.graphs.stage import Stage, StageGraph
 from twinsr.runtime.formats import PixelFormat
@@ -61,10 +62,22 @@ def test_noise_is_measured_past_black_borders_and_burnt_highlights(case, noisy, 
 
 @pytest.mark.parametrize("colour", ["rgb", "nv12", "yuyv", "grey"])
 def test_the_guard_acts_only_on_noise_that_is_new(profile, case, noisy, colour):
-    stage = Stage(guard_graph(FrameType(PixelFormat.usual(colour), Size(192, 160)), profile.camera), CPU)
+    kind = FrameType(PixelFormat.usual(colour), Size(192, 160))
+    meter, guard = (Stage(graph(kind, profile.camera), CPU) for graph in (meter_graph, guard_graph))
     clean, spoilt = (in_colour(picture, colour) for picture in (case.wide, noisy(case.wide, 12)))
-    np.testing.assert_array_equal(stage.run({"wide": clean})["guarded"], clean)
-    assert psnr(stage.run({"wide": spoilt})["guarded"], clean) > psnr(spoilt, clean) + 1
+    same, better = (guard.run({"wide": wide} | meter.run({"wide": wide}))["guarded"] for wide in (clean, spoilt))
+    np.testing.assert_array_equal(same, clean)
+    assert psnr(better, clean) > psnr(spoilt, clean) + 1
+
+
+def test_a_large_frame_is_measured_in_bands_and_guarded_in_tiles(profile, saved_profile, case, noisy, monkeypatch):
+    wide = noisy(case.wide, 6)
+    whole = profile(wide)
+    monkeypatch.setattr(frames, "_CPU_TILE", 17_000)
+    monkeypatch.setattr(enlarging, "_MOST_MEASURED", 20_000)
+    assert psnr(DualLensUpscaler.load(saved_profile)(wide), case.truth) == pytest.approx(
+        psnr(whole, case.truth), abs=0.2
+    )
 
 
 @pytest.mark.parametrize("gain", [1, 0.3])

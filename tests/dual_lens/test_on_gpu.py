@@ -10,8 +10,9 @@ from twinsr.runtime import DualLensUpscaler, TwinsrError
 from twinsr.runtime.backends.tensorrt.builder import BuildOptions, build_engine
 from twinsr.runtime.dual_lens.graphs.frames import FrameType
 from twinsr.runtime.dual_lens.graphs.fusion import fusion_graph
-from twinsr.runtime.dual_lens.graphs.guard import guard_graph
+from twinsr.runtime.dual_lens.graphs.guard import guard_graph, meter_graph
 from twinsr.runtime.dual_lens.graphs.reading import luma_graph
+from twinsr.runtime.dual_lens.profile import Profile
 from twinsr.runtime.dual_lens.tracking import Window
 from twinsr.runtime.formats import PixelFormat
 from twinsr.runtime.spec import Region
@@ -60,8 +61,9 @@ def test_tensorrt_builds_every_stage(profile):
     kind, window = FrameType(PixelFormat.usual("nv12"), Size(96, 64)), Window(Region(16, 8, 64, 48), 2, 2.0)
     enlarged, box = kind.resized(Size(192, 128)), Region(32, 16, 128, 96)
     for graph in (
+        meter_graph(kind, profile.camera),
         guard_graph(kind, profile.camera),
         luma_graph(kind, window.box, kind, window, profile.camera),
-        fusion_graph(enlarged, box, kind.size, window, profile.camera),
+        fusion_graph(enlarged, box, kind.size, window, Profile({"real_pairs": True}, profile.camera, {})),
     ):
         assert build_engine(graph.model(), None, BuildOptions(half=False))[0].plan

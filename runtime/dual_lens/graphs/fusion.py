@@ -15,6 +15,7 @@ from twinsr.runtime.dual_lens.graphs.maps import at_least, blurred, enlarged, fi
 from twinsr.runtime.dual_lens.graphs.reading import luma_types, matching_blur
 from twinsr.runtime.dual_lens.graphs.stage import StageGraph
 from twinsr.runtime.dual_lens.graphs.warping import Warp
+from twinsr.runtime.dual_lens.profile import Profile
 from twinsr.runtime.dual_lens.tracking import Window
 from twinsr.runtime.graphs.builder import Builder, Tensor
 from twinsr.runtime.spec import Region, TensorType
@@ -24,6 +25,7 @@ MARGIN = 24  # wide pixels of context that a tile needs
 _TELE_NOISE_MARGIN, _TELE_NOISE_AGAINST_SLOPE = 1.5, 0.3
 _MOST_MISMATCH = 0.5  # as a share of the slope's energy
 _LEAST_SHARPNESS = 0.8  # the tele's detail, as a share of the enlarged frame's
+_EDGE, _USUAL_MISMATCH, _MOST_FORGIVEN = 20.0, 0.03, 0.2
 _FAINTEST_TAP = 2e-4
 
 # Terms share a gate with their neighbours in frequency. A block's mean is in no band.
@@ -32,9 +34,9 @@ _MEMBERS = np.eye(25)[_RANGES[cosines.DOWN] * 5 + _RANGES[cosines.ACROSS], 1:]
 _BAND_MEANS = (_MEMBERS / _MEMBERS.sum(0)).T
 
 
-def fusion_graph(kind: FrameType, box: Region, tele: Size, window: Window, camera: Camera) -> StageGraph:
+def fusion_graph(kind: FrameType, box: Region, tele: Size, window: Window, profile: Profile) -> StageGraph:
     """From 'enlarged', what `luma_graph` left and a `Track`, to 'fused'. `box` is the part of `kind` to change."""
-    graph, scale, step = Builder(), camera.scale, window.step
+    graph, camera, scale, step = Builder(), profile.camera, profile.camera.scale, window.step
     size = Size(box.width // scale, box.height // scale)
     frame = GraphFrame(graph, "enlarged", kind)
     own, wide, fields = frame.luma(box), Tensor(graph, "luma"), enlarged(Tensor(graph, "fields"), step)
@@ -48,7 +50,10 @@ def fusion_graph(kind: FrameType, box: Region, tele: Size, window: Window, camer
     seen = _through_lens(sharp, camera)
     noise = wide_noise + tele_noise * np.square(camera.kernel).sum() + 0.05
     residual = warp.without_shading(wide - seen)
-    mismatch = at_least(blurred(residual * residual, 0.6) - noise, 0) + noise * 0.3 + 0.05
+    slopes, unexplained = _slope_energies(wide, seen), at_least(blurred(residual * residual, 0.6) - noise, 0)
+    if profile.record.get("real_pairs"):
+        unexplained = unexplained * _counted_share(unexplained, slopes.part(0, 0, 1), weight)
+    mismatch = unexplained + noise * 0.3 + 0.05
 
     output_size, block_noise = Size(box.width, box.height), _by_block(tele_noise, size, scale)
     tele_terms, own_terms = (cosines.to_terms(each, output_size) for each in (sharp, own))
@@ -58,7 +63,7 @@ def fusion_graph(kind: FrameType, box: Region, tele: Size, window: Window, camer
     # Past its own resolution the tele has nothing to say.
     resolved = np.clip((8 * window.magnification / scale - np.maximum(cosines.DOWN, cosines.ACROSS)) / 2 + 0.5, 0, 1)
     detail = cosines.from_terms(terms * cosines.mixed(gates, _MEMBERS * resolved[:, None]), output_size)
-    detail = detail * enlarged(weight * _pixel_gate(wide, seen, mismatch, noise, wide_noise, tele_noise), scale)
+    detail = detail * enlarged(weight * _pixel_gate(slopes, mismatch, noise, wide_noise, tele_noise), scale)
 
     inputs = frame.inputs | luma_types(tele, window, scale)
     inputs |= {
@@ -116,17 +121,26 @@ def _lost_by(camera: Camera) -> np.ndarray:
     return cosines.by_term(1 - power / (np.tile(cosines.aliased(power, scale), (scale, scale)) + 0.1))
 
 
-def _pixel_gate(
-    wide: Tensor, seen: Tensor, mismatch: Tensor, noise: Tensor, wide_noise: Tensor, tele_noise: Tensor
-) -> Tensor:
-    """Low where the scene moved or was hidden, since the mismatch is then large for the slope."""
+def _slope_energies(wide: Tensor, seen: Tensor) -> Tensor:
     both, slope = wide.graph.concat([wide, seen], 0), np.array([[-0.5, 0, 0.5]])
     across, down = filtered(both, slope), filtered(both, slope.T)
-    slopes = blurred(across * across + down * down, 1.0) + 1
+    return blurred(across * across + down * down, 1.0) + 1
+
+
+def _counted_share(mismatch: Tensor, slope: Tensor, weight: Tensor) -> Tensor:
+    """A phone's processing differs between its cameras everywhere. What even the best-aligned edges show is forgiven."""
+    edges = weight * (slope / _EDGE - 1).clip(0, 1)
+    agreement = (edges / (mismatch / slope + _USUAL_MISMATCH / 4)).op("ReduceSum") / (edges.op("ReduceSum") + 1)
+    share = (agreement * _USUAL_MISMATCH).clip(_MOST_FORGIVEN, 1)
+    return share * share
+
+
+def _pixel_gate(slopes: Tensor, mismatch: Tensor, noise: Tensor, wide_noise: Tensor, tele_noise: Tensor) -> Tensor:
+    """Low where the scene moved or was hidden, since the mismatch is then large for the slope."""
     wide_slope, seen_slope = slopes.part(0, 0, 1), slopes.part(0, 1, 2)
     aligned = (log(wide_slope + wide_noise) * 0.93 - log(mismatch) * 1.41 - 0.08).op("Sigmoid")
     # Over a wider window: is it the same thing at all, and could its detail stand out from the tele's noise?
-    means = blurred(wide.graph.concat([wide_slope.op("Min", seen_slope), mismatch - noise * 0.3], 0), 2.5)
+    means = blurred(slopes.graph.concat([wide_slope.op("Min", seen_slope), mismatch - noise * 0.3], 0), 2.5)
     slope_energy, mismatch = means.part(0, 0, 1), means.part(0, 1, 2)
     same = (2 - mismatch / (slope_energy + noise) / _MOST_MISMATCH).clip(0, 1)
     return aligned * same * slope_energy / (slope_energy + tele_noise * _TELE_NOISE_AGAINST_SLOPE)

@@ -2,39 +2,56 @@
 
 import numpy as np
 
+from twinsr.description import Size
 from twinsr.runtime.dual_lens.camera import Camera
 from twinsr.runtime.dual_lens.graphs import cosines
 from twinsr.runtime.dual_lens.graphs.frames import FrameType, GraphFrame
-from twinsr.runtime.dual_lens.graphs.maps import at_least
+from twinsr.runtime.dual_lens.graphs.maps import at_least, map_type
 from twinsr.runtime.dual_lens.graphs.noise import flat_energies, noise_variances
 from twinsr.runtime.dual_lens.graphs.stage import StageGraph
 from twinsr.runtime.graphs.builder import Builder, Tensor
+from twinsr.runtime.spec import TensorType
 
 SMALLEST_SIDE, MARGIN = 3 * cosines.SIDE, cosines.SIDE
 _ROUNDING, _COMPRESSION = 0.25, 1.0  # variances that need no noise to explain them
 _LUMA_SHARE = 0.55  # of the variance in each colour, and a little to spare
+_MOST_SMOOTHED = 4.0  # demosaicing and compression weaken the finest noise by no more than this
 _USUAL_TEXTURE = 0.08
 _THRESHOLD, _CAUTION, _KEPT = 1.5, 0.75, 0.5
 _POOLING = 0.3 * np.eye(cosines.SIDE**2) + 0.7 * cosines.neighbours(1.2)
 
 
-def guard_graph(kind: FrameType, camera: Camera) -> StageGraph:
-    """From 'wide' to 'guarded', which is the very same frame unless it is noisier than `camera`."""
+def meter_graph(kind: FrameType, camera: Camera) -> StageGraph:
+    """From 'wide' to 'variances': of the noise to take out of Y, U and V. Zeros, unless it is noisier than `camera`."""
     graph = Builder()
     frame = GraphFrame(graph, "wide", kind)
-    planes = [frame.maps(index) for index in range(len(frame.sizes))]
-    energies = [flat_energies(maps, size) for maps, size in zip(planes, frame.sizes, strict=True)]
+    energies = graph.concat([flat_energies(frame.maps(index), size) for index, size in enumerate(frame.sizes)], 0)
     # Whether to act is judged with every doubt going to texture, and how hard with most of it going to noise.
-    certain = noise_variances(energies[0].part(0, 0, 1), camera.kernel, camera.scale).op("ReduceMax", [1])
+    luma = noise_variances(energies.part(0, 0, 1), camera.kernel, camera.scale)
+    certain = luma.op("ReduceMax", [1]).op("Min", luma.part(1, 1, 2) * _MOST_SMOOTHED)
     expected = _LUMA_SHARE * camera.noise**2 + (_COMPRESSION if camera.jpeg_quality else _ROUNDING)
     unexpected = at_least((certain - expected) / (certain + 1e-6), 0)
-    changes = []
-    for maps, size, energy in zip(planes, frame.sizes, energies, strict=True):
-        likely = cosines.mixed(energy, np.array([(-_USUAL_TEXTURE, 1, 0), (0, 0, 1)])).op("ReduceMax", [1])
-        changes.append(cosines.from_terms(_cancelling(cosines.to_terms(maps, size), likely * unexpected, camera), size))
+    likely = cosines.mixed(energies, np.array([(-_USUAL_TEXTURE, 1, 0), (0, 0, 1)])).op("ReduceMax", [1])
+    (likely * unexpected).named("variances")
+    return StageGraph("noise meter", kind.size, graph, frame.inputs, _variances(kind))
+
+
+def guard_graph(kind: FrameType, camera: Camera) -> StageGraph:
+    """From 'wide' and 'variances' to 'guarded', which with no variance is the very same frame."""
+    graph = Builder()
+    frame, variances = GraphFrame(graph, "wide", kind), Tensor(graph, "variances")
+    by_plane = [variances] if len(frame.sizes) == 1 else [variances.part(0, 0, 1), variances.part(0, 1, 3)]
+    changes = [
+        cosines.from_terms(_cancelling(cosines.to_terms(frame.maps(index), size), by_plane[index], camera), size)
+        for index, size in enumerate(frame.sizes)
+    ]
     frame.write_changed(changes, "guarded")
     outputs = {"guarded": kind.resized(kind.size).tensor}
-    return StageGraph("noise guard", kind.size, graph, frame.inputs, outputs)
+    return StageGraph("noise guard", kind.size, graph, frame.inputs | _variances(kind), outputs)
+
+
+def _variances(kind: FrameType) -> dict[str, TensorType]:
+    return {"variances": map_type(Size(1, 1), 1 if kind.format.colour == "grey" else 3)}
 
 
 def _cancelling(terms: Tensor, variance: Tensor, camera: Camera) -> Tensor:
