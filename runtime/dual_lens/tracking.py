@@ -16,7 +16,7 @@ from twinsr.runtime.spec import Region
 _TRACKED_PIXELS, _COARSEST_STEP = 150_000, 4
 _SMALLEST_SIDE = 16
 _SAME_MAGNIFICATION = 0.04
-_FEATHER = 0.03
+_FEATHER = 0.02
 """The width over which the detail fades in at the tele's edge, as a share of its shorter side."""
 _GAIN_CELL, _GAIN_SPREAD = 4, 5.0
 

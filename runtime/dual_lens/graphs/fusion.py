@@ -24,7 +24,7 @@ MARGIN = 24  # wide pixels of context that a tile needs
 
 _TELE_NOISE_MARGIN, _TELE_NOISE_AGAINST_SLOPE = 1.5, 0.3
 _MOST_MISMATCH = 0.5  # as a share of the slope's energy
-_LEAST_SHARPNESS = 0.8  # the tele's detail, as a share of the enlarged frame's
+_LEAST_SHARPNESS = 0.75  # the tele's detail, as a share of the enlarged frame's
 _EDGE, _USUAL_MISMATCH, _MOST_FORGIVEN = 20.0, 0.03, 0.2
 _FAINTEST_TAP = 2e-4
 
@@ -108,7 +108,7 @@ def _band_gates(terms: Tensor, mismatch: Tensor, wide_noise: Tensor, tele_noise:
     energy = terms * terms
     own, around = (cosines.mixed(energy, _BAND_MEANS @ each) for each in (np.eye(64), cosines.neighbours(1.2)))
     lost = (_BAND_MEANS @ _lost_by(camera))[:, None, None]
-    of_block = log(wide_noise + 0.3) * 0.5 - log(mismatch) * 0.8 - 1.26
+    of_block = log(wide_noise + 0.3) * 0.5 - log(mismatch) * 0.8 - 0.8
     standing_out = (own + 0.3) / (around + 0.3)
     odds = log(standing_out * standing_out * (own + 0.3)) * 0.26 + of_block + 3.86 * lost
     return odds.op("Sigmoid") * at_least(1 - tele_noise * _TELE_NOISE_MARGIN / (around + 1e-3), 0)
@@ -128,7 +128,7 @@ def _slope_energies(wide: Tensor, seen: Tensor) -> Tensor:
 
 
 def _counted_share(mismatch: Tensor, slope: Tensor, weight: Tensor) -> Tensor:
-    """A phone's processing differs between its cameras everywhere. What even the best-aligned edges show is forgiven."""
+    """A phone's cameras differ in their processing everywhere. What even the best-aligned edges show is forgiven."""
     edges = weight * (slope / _EDGE - 1).clip(0, 1)
     agreement = (edges / (mismatch / slope + _USUAL_MISMATCH / 4)).op("ReduceSum") / (edges.op("ReduceSum") + 1)
     share = (agreement * _USUAL_MISMATCH).clip(_MOST_FORGIVEN, 1)
@@ -151,4 +151,4 @@ def _in_focus(tele_terms: Tensor, own_terms: Tensor, wide_noise: Tensor, scale: 
     fine = (cosines.RADIUS * scale >= 5)[None].astype(float)
     energies = [cosines.mixed(each * each, fine) for each in (tele_terms, own_terms)]
     around = blurred(tele_terms.graph.concat(energies, 0), scale) + 1
-    return (((around.part(0, 0, 1) + wide_noise * 20) / around.part(0, 1, 2) - _LEAST_SHARPNESS) * 3).clip(0, 1)
+    return (((around.part(0, 0, 1) + wide_noise * 20) / around.part(0, 1, 2) - _LEAST_SHARPNESS) * 5).clip(0, 1)

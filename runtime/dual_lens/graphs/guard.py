@@ -30,9 +30,9 @@ def meter_graph(kind: FrameType, camera: Camera) -> StageGraph:
     luma = noise_variances(energies.part(0, 0, 1), camera.kernel, camera.scale)
     certain = luma.op("ReduceMax", [1]).op("Min", luma.part(1, 1, 2) * _MOST_SMOOTHED)
     expected = _LUMA_SHARE * camera.noise**2 + (_COMPRESSION if camera.jpeg_quality else _ROUNDING)
-    unexpected = at_least((certain - expected) / (certain + 1e-6), 0)
     likely = cosines.mixed(energies, np.array([(-_USUAL_TEXTURE, 1, 0), (0, 0, 1)])).op("ReduceMax", [1])
-    (likely * unexpected).named("variances")
+    likely_luma = at_least(likely.part(0, 0, 1), expected)
+    (likely * (likely_luma - expected) / likely_luma * (certain / expected - 1).clip(0, 1)).named("variances")
     return StageGraph("noise meter", kind.size, graph, frame.inputs, _variances(kind))
 
 
