@@ -1,5 +1,7 @@
 """Dense flow from the wide picture to the tele as the wide camera would have seen it, by OpenCV's DIS."""
 
+from typing import Any
+
 import cv2
 import numpy as np
 
@@ -15,7 +17,7 @@ def dense_flow(wide: np.ndarray, seen: np.ndarray) -> np.ndarray:
     """Between grey floats, over any parallax. Small pictures are enlarged first, to make the patches finer."""
     zoom = 2 if wide.size < _ENLARGED_BELOW else 1
     first, second = _as_bytes(wide, seen, zoom)
-    search = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_MEDIUM)
+    search: Any = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_MEDIUM)
     search.setFinestScale(int(wide.size > _REDUCED_ABOVE))
     search.setPatchSize(12)
     search.setVariationalRefinementIterations(10)
@@ -24,7 +26,7 @@ def dense_flow(wide: np.ndarray, seen: np.ndarray) -> np.ndarray:
 
 def quick_flow(wide: np.ndarray, seen: np.ndarray) -> np.ndarray:
     """The same in a twentieth of the time, and good to about half a pixel."""
-    search = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_FAST)
+    search: Any = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_FAST)
     search.setFinestScale(0)
     search.setPatchSize(6)
     search.setGradientDescentIterations(12)

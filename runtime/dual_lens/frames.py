@@ -71,7 +71,8 @@ class Stages:
 
     def get(self, key: Hashable, build: Callable[[], StageGraph]) -> Stage:
         with self._lock:
-            stage = self._open[key] = self._open.pop(key, None) or Stage(build(), self._backend)  # the newest last
+            stage = self._open.pop(key) if key in self._open else Stage(build(), self._backend)
+            self._open[key] = stage  # the newest last
             if len(self._open) > _MOST_STAGES:
                 del self._open[next(iter(self._open))]
             return stage
