@@ -124,6 +124,7 @@ class Description:
             if version == 1:  # `local` stood for all three
                 fields["dynamic_size"] = fields["local"]
                 fields["row_attention"] = fields["views"] == 2 and not fields["local"]
+                fields["keeps_brightness"] = "rig" in fields.get("provenance", {})  # a lens profile undoes a blur
             if fields.get("state"):
                 fields["state"] = StateShape(*map(int, fields["state"]))
             sizes = {key: Size(*map(int, fields[key])) for key in ("margin", "size") if fields[key]}
