@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 import pytest
 import skimage.data
-from helpers import ROOT, python, refusal, save, twinsr, without_torch
+from helpers import ROOT, python, refusal, save, shared, twinsr, without_torch
 
 from twinsr.images import read_rgb
 from twinsr.metrics import luma_scores, psnr
@@ -146,3 +146,10 @@ def test_the_zoom_camera_example(profile, case, files, tmp_path):
     main = runpy.run_path(str(ROOT / "examples/zoom_camera.py"))["main"]
     main(*map(str, (*files, tmp_path / "rig.safetensors", 2, tmp_path / "z.png")))
     assert psnr(read_rgb(tmp_path / "z.png"), case.truth[80:240, 96:288].copy()) > 25
+
+
+def test_a_profile_of_the_first_release_gives_the_same_picture():
+    released = shared("released/d3e0d70")
+    for name in ("lens-rig.safetensors", "lens-rig.onnx"):
+        with DualLensUpscaler.load(released / name) as profile:
+            assert psnr(profile(read_rgb(released / "left.png")), read_rgb(released / "lens-rig.png")) > 45
