@@ -23,7 +23,7 @@ from twinsr.runtime.spec import Region, TensorType
 MARGIN = 24  # wide pixels of context that a tile needs
 
 _TELE_NOISE_MARGIN, _TELE_NOISE_AGAINST_SLOPE = 1.5, 0.3
-_MOST_MISMATCH = 0.5  # as a share of the slope's energy
+_MOST_MISMATCH = 0.3  # as a share of the slope's energy
 _LEAST_SHARPNESS = 0.75  # the tele's detail, as a share of the enlarged frame's
 _EDGE, _USUAL_MISMATCH, _MOST_FORGIVEN = 20.0, 0.03, 0.2
 _FAINTEST_TAP = 2e-4
