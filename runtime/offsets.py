@@ -16,6 +16,7 @@ _FEWEST_MATCHES = 4
 _COVERED = 0.4
 _SHIFT_STEP = 8  # so that it seldom changes within a video
 _ROW_REACH, _COLUMN_REACH = 0.025, 0.15  # as shares of the frame
+_NETWORK_REACH = 76  # columns in which an edge network finds a match by itself
 
 
 class Offset(NamedTuple):
@@ -47,14 +48,16 @@ def are_unrelated(left: np.ndarray, right: np.ndarray) -> bool:
     least, most = sorted(float(green_levels(view[::step, ::step]).std()) for view in (left, right))
     if least < _COVERED * most:
         return True
-    correlations = [correlation for correlation, _, _ in _best_matches(left, right)]
+    # Blurred, or a dark frame's noise would hide its matches.
+    matches = _best_matches(cv2.blur(left, (3, 3)), cv2.blur(right, (3, 3)), _NETWORK_REACH)
+    correlations = [correlation for correlation, _, _ in matches]
     return len(correlations) >= _FEWEST_MATCHES and float(np.quantile(correlations, 0.75)) < _CHANCE_CORRELATION
 
 
-def _best_matches(left: np.ndarray, right: np.ndarray) -> Iterator[tuple[float, int, int]]:
+def _best_matches(left: np.ndarray, right: np.ndarray, least_columns: int = 16) -> Iterator[tuple[float, int, int]]:
     """(correlation, down, across) for a detailed patch in each cell of a grid."""
     width, height = size_of(left)
-    rows, columns = _row_reach(left), max(16, round(width * _COLUMN_REACH))
+    rows, columns = _row_reach(left), max(least_columns, round(width * _COLUMN_REACH))
     side = _PATCH * (1 + min(width, height) // 700)
     if height < side + 2 * rows or width < 2 * side:
         return
@@ -79,9 +82,8 @@ def _row_reach(view: np.ndarray) -> int:
     return max(4, round(len(view) * _ROW_REACH))
 
 
-def matching_shift(left: np.ndarray, right: np.ndarray, model: Description) -> np.ndarray:
+def matching_shift(offset: Offset | None, model: Description) -> np.ndarray:
     """A graph's `offset` input: the (across, down) that puts matches on equal rows, and within a bounded search."""
-    offset = measure_offset(left, right)
     if offset is None:
         return np.zeros(2, np.int32)
     reach = model.margin.width // 4

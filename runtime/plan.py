@@ -16,7 +16,7 @@ from twinsr.runtime.frames import check_values
 from twinsr.runtime.geometry import Geometry
 from twinsr.runtime.layouts import split_views
 from twinsr.runtime.levels import measure_levels
-from twinsr.runtime.offsets import are_unrelated, matching_shift
+from twinsr.runtime.offsets import are_unrelated, matching_shift, measure_offset
 from twinsr.runtime.spec import LEVELS, OFFSET, TABLES, FrameSpec, frame_type
 from twinsr.runtime.tiling import Corner, run_tiles, tile_count
 
@@ -98,14 +98,18 @@ class HostPlan:
             deep = [index for index, each in enumerate(self.spec.formats) if each.pixels == "uint16"]
             formats = [self.spec.formats[index] for index in deep]
             feed[LEVELS] = measure_levels([windows[index] for index in deep], formats, self.spec.bits)
-        if self._description.row_attention and self._should_run_alone(windows, feed):
-            # Attention must take something from the other view, even a blank or wrong one. Block matching need not.
+        is_measured = OFFSET in feed and self.spec.alignment == "offset"
+        offset = measure_offset(*self._for_matching(windows, feed)) if is_measured else None
+        # Attention must take something from the other view, even a blank or wrong one. Block matching loses far less
+        # by it, and less than it would by giving up a memory.
+        is_remembered = state is not None and self._description.state is not None
+        is_in_doubt = self._description.row_attention or (is_measured and offset is None and not is_remembered)
+        if is_in_doubt and self._should_run_alone(windows, feed):
             twice = [([view] * 2, [window] * 2) for view, window in zip(views, windows, strict=True)]
             results = [self._enlarged(*each, feed, None, None)[side] for side, each in enumerate(twice)]
         else:
-            if OFFSET in feed and self.spec.alignment == "offset":
-                left, right = self._for_matching(windows, feed)
-                feed[OFFSET] = matching_shift(left, right, self._description)
+            if is_measured:
+                feed[OFFSET] = matching_shift(offset, self._description)
                 if self._awaits_offset and feed[OFFSET].any():
                     self._session, self._awaits_offset = self._backend.session(self._launched), False
             results = self._enlarged(frames if self._launched.layout else views, windows, feed, state, out)

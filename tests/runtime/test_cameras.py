@@ -8,12 +8,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from twinsr.metrics import psnr
-from twinsr.optics import quantised
 from twinsr.resize import enlarge_bicubic, reduce_bicubic
 from twinsr.runtime import StereoUpscaler, TwinsrError
 from twinsr.runtime.catalogue import shipped_names
 from twinsr.runtime.layouts import find_layout, joined_views, split_views
-from twinsr.runtime.offsets import measure_offset
+from twinsr.runtime.offsets import are_unrelated, measure_offset
 from twinsr.runtime.upscaler import Upscaler
 
 STEREO_MODELS = [name for name in shipped_names() if not name.startswith("lens")]
@@ -52,9 +51,6 @@ def test_odd_scenes_keep_their_low_frequencies_and_grey_stays_grey(any_model, na
 @pytest.mark.parametrize("fault", ["swapped", "shifted", "unsynchronised", "darker", "covered"])
 def test_a_bad_second_view_does_no_harm(stereo, fault):
     left, right = (reduce_bicubic(view, stereo.scale) for view in TRUTH)
-    if stereo.description.name == "camera-x2":  # on the frames that it is for: it takes two equal clean ones as a cue
-        noise = np.random.default_rng(1).normal(0, 3, (2, *left.shape))
-        left, right = quantised(np.stack([left, right]) + noise)
     other = {
         "shifted": np.roll(right, 3, 0),
         "unsynchronised": np.ascontiguousarray(right[::-1, ::-1]),
@@ -64,6 +60,11 @@ def test_a_bad_second_view_does_no_harm(stereo, fault):
     output = stereo(right, left)[1] if fault == "swapped" else stereo(left, other[fault])[0]
     assert psnr(output, TRUTH[0]) > psnr(enlarge_bicubic(left, stereo.scale), TRUTH[0])
     assert psnr(output, TRUTH[0]) > psnr(stereo(left, left)[0], TRUTH[0]) - 0.1
+
+
+def test_dark_noisy_views_are_not_taken_for_unrelated():
+    dark = np.stack(real_pair(320, 216)) * 0.3 + np.random.default_rng(0).normal(0, 8, (2, 216, 320, 3))
+    assert not are_unrelated(*dark.clip(0, 255).astype(np.uint8))
 
 
 @pytest.mark.parametrize("rows", [-3, 0, 2])

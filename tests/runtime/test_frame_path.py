@@ -23,7 +23,7 @@ from twinsr.runtime.graphs.frame_path import bare_network, with_frame_path
 from twinsr.runtime.graphs.graph import copy_with, description_of
 from twinsr.runtime.layouts import joined_views
 from twinsr.runtime.levels import measure_levels
-from twinsr.runtime.offsets import matching_shift
+from twinsr.runtime.offsets import matching_shift, measure_offset
 from twinsr.runtime.spec import FrameSpec
 
 TRUTH = real_pair(256, 176)
@@ -55,7 +55,7 @@ def test_the_exported_file_gives_the_apis_pixels(colour, with_rig, tmp_path):
                 view[..., 1] if colour in ("rgb", "bgr", "grey") else in_colour(view, "yuv444")[..., 0]
                 for view in scene
             ]
-            feed["offset"] = matching_shift(*seen, api.description)
+            feed["offset"] = matching_shift(measure_offset(*seen), api.description)
             assert feed["offset"][1] == (2 if name == "two rows apart" else 0)
         assert np.abs(np.int16(bare.run(None, feed)) - api(left, right)).max() <= 1, name
 
