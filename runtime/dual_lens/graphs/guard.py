@@ -32,7 +32,7 @@ def meter_graph(kind: FrameType, camera: Camera) -> StageGraph:
     expected = _LUMA_SHARE * camera.noise**2 + (_COMPRESSION if camera.jpeg_quality else _ROUNDING)
     likely = cosines.mixed(energies, np.array([(-_USUAL_TEXTURE, 1, 0), (0, 0, 1)])).op("ReduceMax", [1])
     likely_luma = at_least(likely.part(0, 0, 1), expected)
-    (likely * (likely_luma - expected) / likely_luma * (certain / expected - 1).clip(0, 1)).named("variances")
+    (likely * (likely_luma - expected) / likely_luma * ((certain / expected - 1) * 3).clip(0, 1)).named("variances")
     return StageGraph("noise meter", kind.size, graph, frame.inputs, _variances(kind))
 
 
