@@ -68,3 +68,11 @@ def test_half_precision(model):
     for pair in (real_pair(131, 77), [np.zeros((20, 30, 3), np.uint8)] * 2, [np.full((20, 30, 3), 255, np.uint8)] * 2):
         wide, narrow = (StereoUpscaler(model, backend="torch", half=half)(*pair)[0] for half in (False, True))
         assert psnr(narrow, wide) > 48
+
+
+@pytest.mark.parametrize("model", EDGE_MODELS)
+def test_a_flat_colour_is_right_to_its_last_pixel(model):
+    sequence = StereoUpscaler(model).sequence()
+    for colour in ((255, 0, 0), (20, 200, 240), (20, 200, 240), (0, 0, 0), (255, 255, 255)):
+        frame = np.full((21, 30, 3), colour, np.uint8)
+        assert np.abs(np.subtract(sequence(frame, frame), colour)).max() <= 2

@@ -1,4 +1,4 @@
-"""The edge network's memory of earlier frames, with random weights."""
+"""The edge network's memory of earlier frames."""
 
 from dataclasses import replace
 
@@ -10,8 +10,12 @@ from helpers import real_pair
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from twinsr.metrics import psnr
 from twinsr.models.edge import Edge, EdgeConfig
 from twinsr.models.motion import Motion
+from twinsr.optics import quantised
+from twinsr.resize import reduce_bicubic
+from twinsr.runtime import StereoUpscaler
 
 SMALL = EdgeConfig(scale=2, width=8, stages=2, blocks=1, stride=2, high_pass=True, cues=True, memory=True)
 
@@ -75,3 +79,14 @@ def test_nothing_beyond_the_margin_reaches_the_next_frame(network):
 def test_a_flat_colour_stays_flat_to_its_rim_whatever_the_weights(network):
     clip = torch.tensor([1, 0.1, 0]).expand(3, 2, 16, 24, 3)
     assert (played(network, clip) - clip[0, 0, 0, 0]).abs().max() < 1e-4
+
+
+def test_the_shipped_video_model_gains_on_a_pan_and_forgets_at_a_cut():
+    video, single = (StereoUpscaler(name, rectified=True) for name in ("video-x2", "camera-x2"))
+    sequence, random, gains = video.sequence(), np.random.default_rng(0), []
+    for top, left in [*((100 + n, 200 + 3 * n) for n in range(6)), (300, 420)]:
+        truth = [view[top : top + 128, left : left + 192] for view in real_pair(740, 500)]
+        low = [quantised(reduce_bicubic(view, 2) + random.normal(0, 5, (64, 96, 3))) for view in truth]
+        gains.append(psnr(sequence(*low)[0], truth[0]) - psnr(single(*low)[0], truth[0]))
+    assert gains[-2] > 0.5
+    assert min(gains[0], gains[-1]) > -0.15
