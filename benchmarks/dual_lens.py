@@ -7,6 +7,7 @@ from itertools import product
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Literal, get_args
+from unittest.mock import patch
 
 import cv2
 import numpy as np
@@ -100,7 +101,8 @@ def quality(case: Case, saved: Path) -> None:
 
 
 def noise(case: Case, saved: Path) -> None:
-    over_bicubic, over_unfused = {}, {}
+    over_bicubic: dict[tuple[float, ...], float] = {}
+    over_unfused: dict[tuple[float, ...], float] = {}
     with DualLensUpscaler.load(saved) as profile:
         for brightness, sigma in product(_BRIGHTNESSES, _WIDE_NOISES):
             wide, truth = noisy(case.wide, sigma, brightness, 0), case.truth * brightness
@@ -143,16 +145,12 @@ def speed(case: Case, saved: Path) -> None:
 def full_hd(pair: tuple[Path, Path], saved: Path) -> None:
     """Two 1920x1080 cameras, cut from a real pair. Time does not depend on whose profile it is."""
     wide, tele = (cv2.resize(read_rgb(path), (1920, 1440), interpolation=cv2.INTER_AREA)[180:-180] for path in pair)
-    tracked: list[tuple] = []
-    track = fusing.track
-    fusing.track = lambda *arguments: tracked.append(arguments) or track(*arguments)
-    with DualLensUpscaler.load(exported(saved)) as profile:
+    with patch.object(fusing, "track", wraps=fusing.track) as spy, DualLensUpscaler.load(exported(saved)) as profile:
         plain, fused = least_seconds([partial(profile, wide), partial(profile, wide, tele)], 3)
-    fusing.track = track
     report(f"1080p: plain, fused, {profile.backend}", f"{plain:.2f} s, {fused:.2f} s: {fused / plain:.2f} times")
     report(
         "1080p: tracking, which stays on the CPU",
-        f"{1000 * least_seconds([partial(track, *tracked[-1])], 9)[0]:.1f} ms",
+        f"{1000 * least_seconds([partial(fusing.track, *spy.call_args.args)], 9)[0]:.1f} ms",
     )
     report("1080p: a search, likewise", f"{least_seconds([partial(fusing.Shot.of, wide, tele)], 2)[0]:.2f} s")
 

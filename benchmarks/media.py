@@ -97,7 +97,7 @@ def layouts(pairs: tuple[Path, ...], photos: Path | None) -> None:
             views = read_pair(scene.high)
             halved = [cv2.resize(view, None, fx=0.5, fy=1, interpolation=cv2.INTER_AREA) for view in views]
             seen = [seen_layout(frame) for frame in (np.hstack([*views]), np.hstack(halved), np.vstack([*views]))]
-            found += np.equal(seen, np.array(["side-by-side", "side-by-side", "top-bottom"], object))
+            found += np.array(seen, object) == ["side-by-side", "side-by-side", "top-bottom"]
         report(f"{folder.name}: found side by side, at half width, top and bottom", f"{found} of {len(scenes)}")
     if photos:
         mistaken = [bool(seen_layout(read_rgb(path))) for path in pictures_in(photos)]
