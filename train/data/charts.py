@@ -1,4 +1,4 @@
-"""Generated flat pictures of what photographs seldom show: flat colours, text and smooth stripes."""
+"""Generated flat pictures of what photographs seldom show: flat colours, text, dots and smooth stripes."""
 
 import string
 
@@ -14,8 +14,8 @@ _FONTS = (cv2.FONT_HERSHEY_SIMPLEX, cv2.FONT_HERSHEY_DUPLEX, cv2.FONT_HERSHEY_CO
 
 
 def generate_chart(size: Size, random: Generator) -> np.ndarray:
-    """A (1, H, W, 3) uint8 picture of text, or of one colour."""
-    coverage = _text(size, random) if random.random() < 0.7 else np.zeros((size.height, size.width))
+    """A (1, H, W, 3) uint8 picture of text, of dots, or of one colour."""
+    coverage = (_text, _text, _dots, _dots, _flat)[random.integers(5)](size, random)
     paper, ink = (random.uniform(-80, 335, random.choice((1, 3))).clip(0, 255) * np.ones(3) for _ in range(2))
     return quantised(paper + (ink - paper) * coverage[..., None])[None]
 
@@ -29,6 +29,17 @@ def generate_stripes(size: Size, random: Generator) -> np.ndarray:
     amplitude = 125 * random.random(random.choice((1, 3))) ** 0.4 * np.ones(3)  # strong ones are the hardest
     middle = 127.5 + (127.5 - amplitude) * random.uniform(-1, 1)
     return quantised(middle + amplitude * wave[..., None])[None]
+
+
+def _flat(size: Size, random: Generator) -> np.ndarray:
+    return np.zeros((size.height, size.width))
+
+
+def _dots(size: Size, random: Generator) -> np.ndarray:
+    """Such as a depth camera's projector casts. A network that has seen none takes them for noise."""
+    side = int(random.integers(2, 6))
+    centres = random.random((size.height, size.width)) < random.uniform(0.01, 0.1) / side**2
+    return cv2.dilate(centres.astype(np.float32), np.ones((side, side), np.uint8))
 
 
 def _text(size: Size, random: Generator) -> np.ndarray:
