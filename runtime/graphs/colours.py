@@ -38,8 +38,8 @@ class Picture:
             ]
         self.rgb = self._to_rgb()
 
-    def from_rgb(self, enlarged: Plane, scale: int, corrected: bool = True) -> list[Plane]:
-        """The network's output as planes of the frame's own kind and range, `corrected` for brightness or not."""
+    def from_rgb(self, enlarged: Plane, scale: int, cell: int | None) -> list[Plane]:
+        """The network's output as planes of the frame's own kind and range. `cell` is that of `brightness.cell_for`."""
         matrix, planes, first = self._output_matrix(), [], 0
         for own, raw, step in zip(self._planes, self._raw, self._format.steps, strict=True):
             last = first + own.channels
@@ -48,8 +48,8 @@ class Picture:
                 plane = plane.holding(plane.values + self._neutrals(first, last))
             if self._format.pixels != "float32":  # floats are not clipped, which is what moves brightness
                 plane = plane.holding(plane.values.clip(0, WHITE))
-                if corrected:
-                    plane = with_brightness_of(own, plane, scale)
+                if cell:
+                    plane = with_brightness_of(own, plane, scale, cell)
             if self._format.pixels == "uint16":
                 outside = raw.holding(raw.values - self._in_counts(own.values)).enlarged(scale, scale, "cubic")
                 plane = plane.holding(self._in_counts(plane.values) + outside.values)

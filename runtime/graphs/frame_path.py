@@ -10,6 +10,7 @@ from twinsr.description import Description, Size
 from twinsr.errors import TwinsrError
 from twinsr.runtime.geometry import Geometry
 from twinsr.runtime.graphs.alignment import RowShift, add_aligned, offset_tables, reader_of, without_marks
+from twinsr.runtime.graphs.brightness import cell_for
 from twinsr.runtime.graphs.builder import Builder, Tensor
 from twinsr.runtime.graphs.colours import Picture
 from twinsr.runtime.graphs.graph import (
@@ -159,7 +160,7 @@ def _frame_path(
                 enlarged = shift.undone(enlarged, scale)
             if geometry:
                 enlarged = enlarged.cut(0, 0, geometry.window.width * scale, geometry.window.height * scale)
-            planes = picture.from_rgb(enlarged, scale, corrected=not description.keeps_brightness)
+            planes = picture.from_rgb(enlarged, scale, cell_for(description))
             if geometry:
                 steps = zip(planes, pixel_format.steps, strict=True)
                 planes = [_rectified(plane, step, geometry, index) for plane, step in steps]
