@@ -21,7 +21,7 @@ from twinsr.images import Picture, write_pictures
 from twinsr.models.weights import load_weights
 from twinsr.runtime import StereoUpscaler, Stream
 from twinsr.runtime.catalogue import DEFAULT_MODEL, shipped_int8, weights_path
-from twinsr.runtime.graphs.graph import at_size
+from twinsr.runtime.graphs.graph import at_size, description_of
 from twinsr.runtime.sample import motorcycle
 from twinsr.timing.roofline import estimate_boards
 
@@ -99,7 +99,10 @@ def ratios(yardstick: Path | None) -> dict[str, float]:
         report(f"{name}, 320x180", f"{1000 * seconds:.0f} ms")
     report("the fp32 peak of this machine, by large convolutions", f"{peak / 1e9:.0f} GMAC/s")
     for model, ms in small.items():
-        macs = sum(layer.macs for layer in find_layers(at_size(graph_for(model), DEFAULT_SIZE)))
+        graph = graph_for(model)
+        multiple = description_of(graph).size_multiple
+        padded = Size(*(-(-side // multiple) * multiple for side in DEFAULT_SIZE))
+        macs = sum(layer.macs for layer in find_layers(at_size(graph, padded)))
         work = f"{macs / 1e9:.1f} GMAC, {1000 * macs / ms / peak:.0%} of peak"
         report(f"{model}, 320x180", f"{ms:.0f} ms, {times_as_fast(ms / 1000, baselines)}; {work}")
     return {model: ms / 1000 / list(baselines.values())[-1] for model, ms in small.items()}

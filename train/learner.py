@@ -218,8 +218,6 @@ def _first_network(recipe: Recipe) -> tuple[Network, dict[str, Any]]:
 def _check_patch(recipe: Recipe, network: Network) -> None:
     patch = Size.parse(recipe.data.patch)
     sides = [side * network.config.scale for side in patch]
-    if any(side % network.size_multiple for side in patch):
-        raise TwinsrError(f"this network needs input sides divisible by {network.size_multiple}: change --patch")
     if (recipe.data.frames > 1) != (network.state_shape is not None):
         raise TwinsrError("a network with a memory needs --frames of 2 or more, and any other needs --frames 1")
     if recipe.losses.adversarial and any(side % SIDE_MULTIPLE for side in sides):

@@ -8,13 +8,14 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import torch
 from tqdm import tqdm
 
+from twinsr.description import Size
 from twinsr.errors import TwinsrError, first_line, require
 from twinsr.files import file_errors
 from twinsr.host import processor_name
@@ -62,7 +63,9 @@ def train(recipe: Recipe, name: str) -> Progress:
         if settings.batch < ranks.count:
             raise TwinsrError(f"--batch {settings.batch} cannot be shared by {ranks.count} ranks: raise it")
         learner = Learner(recipe, ranks)
-        sources = Sources(recipe.data, learner.network.config.scale, settings.seed)
+        multiple = learner.network.size_multiple  # a preset's patch must serve whichever network --init names
+        patch = Size(*(math.ceil(side / multiple) * multiple for side in Size.parse(recipe.data.patch)))
+        sources = Sources(replace(recipe.data, patch=str(patch)), learner.network.config.scale, settings.seed)
         sources.check_held_out(slice(ranks.rank, None, ranks.count))
         state = None
         if ranks.leads:

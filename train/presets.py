@@ -59,7 +59,7 @@ def scglanet_lite_x4() -> Recipe:
 
 
 def edge_x4() -> Recipe:
-    """The shipped x4 model for clean frames."""
+    """The x4 model for clean frames."""
     return Recipe(
         EdgeConfig(high_pass=True),
         data=replace(_SHIPPED_DATA, patch="64x28", generated=0.15, reuse=4),

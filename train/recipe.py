@@ -37,7 +37,7 @@ class Data:
     generated_scenes: int = 400
     """How many different scenes to generate."""
     patch: str = "75x25"
-    """The input crop, WIDTHxHEIGHT."""
+    """The input crop, WIDTHxHEIGHT. It is rounded up to sides that the network takes."""
     degradation: Degradation = "bicubic"
     """How inputs are made. 'given' reads the folder's own reduced pairs."""
     varied: bool = False

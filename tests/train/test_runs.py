@@ -282,8 +282,9 @@ def test_the_default_run_beats_bicubic_and_leaves_curves(tmp_path, monkeypatch):
     assert {"train/loss", "validation/psnr"} <= set(tags["scalars"]) and tags["images"]
 
 
-def test_fine_tuning_a_shipped_model_is_one_command(pairs_folder, tmp_path):
-    twinsr("train", "finetune", "--data", pairs_folder, "--patch", "24x12", "--steps", 2, "--out", tmp_path)
+@pytest.mark.parametrize("options", [["--patch", "24x12"], ["--init", "camera-x2", "--degradation", "camera"]], ids=str)
+def test_fine_tuning_a_shipped_model_is_one_command(options, pairs_folder, tmp_path):
+    twinsr("train", "finetune", "--data", pairs_folder, *options, "--steps", 2, "--out", tmp_path)
     progress = RunFolder(tmp_path).load()["progress"]
     assert progress["psnr"] > progress["bicubic_psnr"] + 1
 
