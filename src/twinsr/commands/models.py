@@ -14,7 +14,7 @@ def models(model: str | None = None, /) -> None:
     if model:
         print(description_for(model).to_json())
         return
-    rows = [("model", "scale", "views", "graph size", "trained for")]
+    rows = [("model", "scale", "views", "graph size", "its last run")]
     for name in shipped_names():
         about = description_for(name)
         shown = f"{name} (default)" if name == DEFAULT_MODEL else name
