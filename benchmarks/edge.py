@@ -23,6 +23,7 @@ from twinsr.runtime import StereoUpscaler, Stream
 from twinsr.runtime.catalogue import DEFAULT_MODEL, shipped_int8, weights_path
 from twinsr.runtime.graphs.graph import at_size, description_of
 from twinsr.runtime.sample import motorcycle
+from twinsr.runtime.tiling import rounded_up
 from twinsr.timing.roofline import estimate_boards
 
 Part = Literal["quality", "ratio", "speed", "stream", "boards"]
@@ -101,7 +102,7 @@ def ratios(yardstick: Path | None) -> dict[str, float]:
     for model, ms in small.items():
         graph = graph_for(model)
         multiple = description_of(graph).size_multiple
-        padded = Size(*(-(-side // multiple) * multiple for side in DEFAULT_SIZE))
+        padded = Size(*(rounded_up(side, multiple) for side in DEFAULT_SIZE))
         macs = sum(layer.macs for layer in find_layers(at_size(graph, padded)))
         work = f"{macs / 1e9:.1f} GMAC, {1000 * macs / ms / peak:.0%} of peak"
         report(f"{model}, 320x180", f"{ms:.0f} ms, {times_as_fast(ms / 1000, baselines)}; {work}")

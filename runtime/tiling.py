@@ -36,7 +36,7 @@ def tile_for(frame: Size, description: Description, most_pixels: int | None = No
         if count > 1:  # corners are rounded to the multiple
             shared += description.size_multiple - 1
             shared += shared % 2  # or the brightness correction pads each enlarged tile, and cuts it again
-        return _rounded_up(shared, description.size_multiple)
+        return rounded_up(shared, description.size_multiple)
 
     pixels, widest = _LOCAL_TILE if description.local else _ATTENDING_TILE
     if description.local and description.size_multiple > 1:  # such a network works at half size
@@ -114,7 +114,7 @@ def _paste(piece: np.ndarray, output: np.ndarray, kind: PixelFormat, columns: Sp
 
 def spans(length: int, tile: int, margin: int, multiple: int = 1) -> list[Span]:
     """The fewest tiles that keep `margin` pixels between each supplied pixel and any cut edge."""
-    last_start = _rounded_up(length, multiple) - tile
+    last_start = rounded_up(length, multiple) - tile
     if last_start <= 0:
         return [Span(0, 0, length)]
     stride = max((tile - 2 * margin) // multiple, 1)
@@ -160,5 +160,5 @@ def matched_spans(left: np.ndarray, right: np.ndarray, tile: int, margin: int) -
         yield step[0], step[1]
 
 
-def _rounded_up(value: int, multiple: int) -> int:
+def rounded_up(value: int, multiple: int) -> int:
     return -(-value // multiple) * multiple

@@ -21,6 +21,7 @@ from twinsr.files import file_errors
 from twinsr.host import processor_name
 from twinsr.models.weights import load_weights, save_weights
 from twinsr.progress import progress_hidden
+from twinsr.runtime.tiling import rounded_up
 from twinsr.train.budget import UNFITTED_STEPS, Budget
 from twinsr.train.data import scenes
 from twinsr.train.data.batches import batches
@@ -64,7 +65,7 @@ def train(recipe: Recipe, name: str) -> Progress:
             raise TwinsrError(f"--batch {settings.batch} cannot be shared by {ranks.count} ranks: raise it")
         learner = Learner(recipe, ranks)
         multiple = learner.network.size_multiple  # a preset's patch must serve whichever network --init names
-        patch = Size(*(math.ceil(side / multiple) * multiple for side in Size.parse(recipe.data.patch)))
+        patch = Size(*(rounded_up(side, multiple) for side in Size.parse(recipe.data.patch)))
         sources = Sources(replace(recipe.data, patch=str(patch)), learner.network.config.scale, settings.seed)
         sources.check_held_out(slice(ranks.rank, None, ranks.count))
         state = None
