@@ -50,7 +50,8 @@ def opencv_and_numpy() -> list[str]:
         opencv, numpy = (tuple(map(int, version.split(".")[:2])) for version in found.stdout.split()[-2:])
         usable, needs_numpy_1 = opencv >= (4, 8), numpy < (2, 0)
     else:  # missing, or already broken by NumPy 2, which going back mends
-        usable = needs_numpy_1 = "numpy" in found.stderr
+        message = found.stderr.strip().rpartition("\n")[2]  # the lines before it quote the code
+        usable = needs_numpy_1 = "numpy" in message
     if not usable:
         return ["numpy>=1.26", wheel]
     numpy_range = "numpy>=1.26,<2" if needs_numpy_1 else "numpy>=1.26"

@@ -3,7 +3,8 @@
 # $PYTHON chooses the interpreter, and $VENV another place.
 set -euo pipefail
 cd "$(dirname "$0")"
-extras=${1:-} venv=${VENV:-.venv} python=${PYTHON:-python3}
+extras=${1:-} venv=${VENV:-.venv} python=
+newest=$(cat .python-version) # that ONNX Runtime is built for
 
 fail() { echo "error: $1" >&2 && exit 1; }
 
@@ -12,15 +13,17 @@ if [ -e /etc/nv_tegra_release ]; then
     command -v nvcc >/dev/null || fail "CUDA is missing: run sudo apt install nvidia-jetpack python3-dev python3-venv"
     extras=device${extras:+,$extras}
     system=--system-site-packages # a Jetson's TensorRT and OpenCV come with the system
+    python=/usr/bin/python3
+elif python3 -c "import sys; sys.exit(sys.version_info[:2] <= (${newest/./, }))"; then
+    python=python$newest
 fi
+python=${PYTHON:-${python:-python3}}
 "$python" -c "import sys; sys.exit(sys.version_info < (3, 10))" ||
-    fail "twinsr needs Python 3.10 or later: set PYTHON to one, or flash JetPack 6.1 or later"
+    fail "twinsr needs Python $newest, or back to 3.10: install it, or set PYTHON to one, or flash JetPack 6.1 or later"
 if [ ! -x "$venv/bin/pip" ] || [ -n "${system:-}" ]; then
     "$python" -m venv ${system:-} "$venv" || fail "cannot make $venv: on Ubuntu, run sudo apt install python3-venv"
 fi
 
 # Ubuntu 22.04's pip builds with the system's setuptools, which is too old.
 "$venv/bin/python" -m pip install --quiet "pip>=23.1"
-# The tests run on the PyTorch release that the figures were measured with.
-if [ "$extras" = dev ]; then "$venv/bin/python" -m pip install --quiet torch==2.13.0; fi
 "$venv/bin/python" -m pip install --quiet --editable ".${extras:+[$extras]}"

@@ -82,4 +82,5 @@ def mosaic(frames: list[Frame], scale: int) -> Frame:
 def _look(picture: np.ndarray) -> list[float]:
     small = cv2.resize(picture, _THUMBNAIL, interpolation=cv2.INTER_AREA).astype(np.float32)
     grey = small.mean(2)
-    return [*np.percentile(grey, (5, 50, 95)), small.std(2).mean(), np.abs(cv2.Laplacian(grey, -1)).mean()]
+    saturation, detail = small.std(2).mean(), np.abs(cv2.Laplacian(grey, -1)).mean()
+    return [*np.percentile(grey, (5, 50, 95)), float(saturation), float(detail)]

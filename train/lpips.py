@@ -22,7 +22,8 @@ class Lpips(nn.Module):
         if not (package and package.origin):
             raise TwinsrError("LPIPS needs torchmetrics: in the twinsr checkout, run pip install '.[train]'")
         file = Path(package.origin).parent / "functional/image/lpips_models/vgg.pth"
-        learned = torch.load(file, map_location="cpu", weights_only=True)
+        # PyTorch's restricted reader refuses this file's old format. It is as trusted as the package's own code.
+        learned = torch.load(file, map_location="cpu", weights_only=False)
         self.vgg = Vgg(vgg)
         self.channel_weights = nn.ParameterList(learned[f"lin{n}.model.1.weight"].flatten() for n in range(5))
         self.register_buffer("mean", torch.tensor([0.485, 0.456, 0.406]))

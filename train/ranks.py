@@ -90,6 +90,6 @@ def joined(device_name: str, patience: timedelta = timedelta(minutes=30)) -> Ite
     dist.init_process_group("nccl" if device.type == "cuda" else "gloo", timeout=patience)
     try:
         hosts = dist.new_group(backend="gloo", timeout=patience) if device.type == "cuda" else None
-        yield Ranks(device, dist.get_rank(), dist.get_world_size(), hosts)
+        yield Ranks(device, dist.get_rank(), dist.get_world_size(), cast(dist.ProcessGroup | None, hosts))
     finally:
         dist.destroy_process_group()

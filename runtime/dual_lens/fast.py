@@ -117,7 +117,7 @@ def _fit(
     def patch(pool: list[Pair]) -> Pair:
         pair = pool[random.integers(len(pool))]
         corners = random.integers(np.subtract(pair.weight.shape, side - 1), size=(2, 2))
-        tried = (pair.patch(top, left, side) for top, left in corners)
+        tried = (pair.patch(top, left, side) for top, left in corners.tolist())
         return max(tried, key=lambda piece: _detail(piece.high, piece.weight))
 
     optimisers = muon_optimisers(network, rate, (0.9, 0.99), 0.0)

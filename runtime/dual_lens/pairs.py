@@ -75,7 +75,7 @@ def tele_pairs(overlap: Overlap, camera: Camera, random: Generator) -> Iterator[
 def photograph_pairs(camera: Camera, random: Generator) -> Iterator[Pair]:
     """Other scenes through the same camera, so that the network learns the camera and not the overlap."""
     for photograph in photographs():
-        for turn in random.choice(8, 2, replace=False):
+        for turn in random.choice(8, 2, replace=False).tolist():
             yield _simulated(photograph, np.ones(photograph.shape[:2], np.float32), 0.75, turn, camera, random)
 
 

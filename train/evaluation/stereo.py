@@ -85,7 +85,7 @@ def is_blank(truth: np.ndarray, plain: np.ndarray) -> bool:
 
     `plain` is bicubic's result. No other method has a say, so every comparison leaves out the same scenes.
     """
-    return cv2.meanStdDev(truth)[1].max() < _FLAT_LEVELS or psnr(plain, truth) > _EXACT_PSNR
+    return float(cv2.meanStdDev(truth)[1].max()) < _FLAT_LEVELS or psnr(plain, truth) > _EXACT_PSNR
 
 
 def degraded(truth: np.ndarray, scale: int, degradation: Degradation, seed: int) -> tuple[np.ndarray, np.ndarray]:

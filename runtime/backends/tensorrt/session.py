@@ -147,7 +147,7 @@ class _Held:
         states = (*engine.description.state_inputs, *engine.description.state_outputs)
         for index in range(self.engine.num_io_tensors):
             name = self.engine.get_tensor_name(index)
-            dtype = np.dtype(_DTYPES[self.engine.get_tensor_dtype(name).name])
+            dtype: np.dtype = np.dtype(_DTYPES[self.engine.get_tensor_dtype(name).name])
             self.types[name] = TensorType(dtype, tuple(self.engine.get_tensor_shape(name)))
             if name in states:  # a first frame reads zeros, and a plain call's next state is thrown away
                 self.first_states.append(array := DeviceArray(gpu, *self.types[name]))

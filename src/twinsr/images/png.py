@@ -71,7 +71,7 @@ def encode(pictures: list[Picture], suffix: str, quality: int | None) -> bytes:
     filtered = np.empty((height, 1 + rows.shape[1]), np.uint8)
     filtered[:, 0], filtered[0, 1:] = _FILTER_UP, rows[0]
     np.subtract(rows[1:], rows[:-1], out=filtered[1:, 1:])
-    packed = imagecodecs.deflate_encode(filtered, level=1)  # type: ignore[arg-type]
+    packed = imagecodecs.deflate_encode(filtered, level=1)
     chunks = [
         (b"IHDR", pack(">IIBB3x", width, height, 8 * pixels.itemsize, _COLOUR_TYPES[channels])),
         (b"cICP", picture.colour_codes and bytes([*picture.colour_codes, 0, 1])),  # RGB, of full range
@@ -85,7 +85,7 @@ def encode(pictures: list[Picture], suffix: str, quality: int | None) -> bytes:
     return b"".join([_SIGNATURE, *(_chunk(name, data) for name, data in chunks if data), _chunk(b"IEND", b"")])
 
 
-def _chunk(name: bytes, data: bytes | bytearray) -> bytes:
+def _chunk(name: bytes, data: bytes | bytearray | memoryview) -> bytes:
     return b"".join([pack(">I", len(data)), name, data, pack(">I", zlib.crc32(data, zlib.crc32(name)))])
 
 
