@@ -7,6 +7,7 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from typing import Any
 
 import onnxscript.optimizer
 import torch
@@ -50,28 +51,41 @@ def trace(network: Network, description: Description, size: Size | None) -> Mode
     views = tuple(torch.zeros(example.height, example.width, 3) for _ in description.inputs)
     states = tuple(network.first_states([view[None] for view in views]))
     free = [dict.fromkeys(axes, torch.export.Dim.AUTO) for axes in [(0, 1)] * len(views) + [(2, 3)] * len(states)]
-    logging.getLogger("torch.onnx").setLevel(logging.ERROR)  # it reports every torchvision operator that it lacks
-    with warnings.catch_warnings(), torch.no_grad(), _collector_paused(), _marks_negated(network):
-        warnings.simplefilter("ignore")
-        program = torch.onnx.export(
-            _Frames(network).eval(),
+    with _marks_negated(network):
+        model = _exported(
+            _Frames(network),
             (*views, *states),
             input_names=(*description.inputs, *description.state_inputs),
             output_names=(*description.outputs, *description.state_outputs),
-            opset_version=OPSET,
             dynamic_shapes=None if size else (tuple(free),),
-            dynamo=True,
-            optimize=False,
-            verbose=False,
+        )
+    return describe(_finished(model, network), replace(description, size=size))
+
+
+def trace_module(module: nn.Module, example: list[Tensor]) -> ModelProto:
+    """A bare graph, for (1, C, H, W) inputs of any size."""
+    free = tuple(dict.fromkeys((2, 3), torch.export.Dim.AUTO) for _ in example)
+    return _finished(_exported(module, tuple(example), dynamic_shapes=free), module)
+
+
+def _exported(module: nn.Module, example: tuple[Tensor, ...], **options: Any) -> ir.Model:
+    logging.getLogger("torch.onnx").setLevel(logging.ERROR)  # it reports every torchvision operator that it lacks
+    with warnings.catch_warnings(), torch.no_grad(), _collector_paused():
+        warnings.simplefilter("ignore")
+        program = torch.onnx.export(
+            module.eval(), example, opset_version=OPSET, dynamo=True, optimize=False, verbose=False, **options
         )
     assert program is not None
-    model = program.model
+    return program.model
+
+
+def _finished(model: ir.Model, module: nn.Module) -> ModelProto:
     _simplify(model)
-    _name_nodes(model, network)
+    _name_nodes(model, module)
     if model.opset_imports[""] == OPSET - 1:  # PyTorch 2.5 stops there. The next only adds to it: fp16 Q/DQ, for one
         model.opset_imports[""] = OPSET
     model.ir_version, model.producer_name = IR_VERSION, "twinsr"
-    return describe(ir.to_proto(model), replace(description, size=size))
+    return ir.to_proto(model)
 
 
 @contextmanager
@@ -117,7 +131,7 @@ def _simplify(model: ir.Model) -> None:
         step(model)
 
 
-def _name_nodes(model: ir.Model, network: Network) -> None:
+def _name_nodes(model: ir.Model, network: nn.Module) -> None:
     """Name each node by its marks and its module, and drop the rest of its metadata: it holds local paths."""
     for index, node in enumerate(model.graph):
         classes = node.metadata_props.get("pkg.torch.onnx.class_hierarchy", "")

@@ -27,6 +27,11 @@ def model_path(model: str | Path, shipped_suffix: str = ".onnx") -> Path:
     return path
 
 
+def fusion_path(scale: int) -> Path:
+    """The graph of the network that fuses a tele frame."""
+    return SHIPPED / f"fusion-x{scale}.onnx"
+
+
 def is_weights(path: Path) -> bool:
     return path.suffix.lower() in WEIGHTS_SUFFIXES
 

@@ -42,7 +42,9 @@ def tile_for(frame: Size, description: Description, most_pixels: int | None = No
     if description.local and description.size_multiple > 1:  # such a network works at half size
         pixels *= 2
     width = side(frame.width, widest, description.margin.width)
-    return Size(width, side(frame.height, (most_pixels or pixels) // width, description.margin.height))
+    # Where margins are tall, low tiles would be mostly margin.
+    height = most_pixels // width if most_pixels else max(pixels // width, 6 * description.margin.height)
+    return Size(width, side(frame.height, height, description.margin.height))
 
 
 def tile_count(frame: Size, tile: Size, description: Description) -> int:

@@ -18,6 +18,7 @@ from twinsr.description import Size
 from twinsr.errors import TwinsrError
 from twinsr.models.devices import has_fast_bf16
 from twinsr.models.edge import Edge
+from twinsr.models.hyper_lens import TRAITS, HyperLens
 from twinsr.models.lsh_attention import LshAttention
 from twinsr.models.network import Network
 from twinsr.models.scglanet import Scglanet
@@ -25,6 +26,7 @@ from twinsr.models.weights import build_network, load_weights
 from twinsr.runtime.catalogue import weights_path
 from twinsr.train.budget import UNFITTED_STEPS
 from twinsr.train.cuda_graph import Replayed
+from twinsr.train.data.batches import chunk_steps
 from twinsr.train.discriminator import SIDE_MULTIPLE, Discriminator
 from twinsr.train.lpips import SMALLEST_SIDE
 from twinsr.train.objective import Objective, discriminator_loss
@@ -51,6 +53,8 @@ class Learner:
         self.network = _placed(network, device).train()
         _check_patch(recipe, self.network)
         self.average = copy.deepcopy(self.network).eval().requires_grad_(False) if settings.ema else None
+        self.measurer = copy.deepcopy(self.network).requires_grad_(False) if self.network.state_shape else None
+        """A memory's past depends on its weights. These are held for a chunk, so that a resumed run finds the same."""
         self.objective = Objective(recipe.losses, self.network).to(device)
         self.optimisers = build_optimisers(self.network, settings)
         self.discriminator: Discriminator | None = None
@@ -87,12 +91,15 @@ class Learner:
         return self.average or self.network
 
     @torch.no_grad()
-    def measure(self, low: Tensor) -> list[Tensor]:
+    def measure(self, low: Tensor, traits: Tensor | None = None) -> list[Tensor]:
         """The part of the network's work that learns nothing, done once for samples that several steps use."""
-        if not isinstance(self.network, Edge):
+        network = self.measurer or self.network
+        if isinstance(network, HyperLens):
+            return [(torch.zeros(len(low), TRAITS, device=low.device) if traits is None else traits)[:, None]]
+        if not isinstance(network, Edge):
             return []
         pieces = low.split(_MEASURED_AT_ONCE if low.device.type == "cpu" else len(low))
-        measured = [self.network.measure(piece / 255, _DTYPES[self.precision]) for piece in pieces]
+        measured = [network.measure(piece / 255, _DTYPES[self.precision]) for piece in pieces]
         return [torch.cat(parts) for parts in zip(*measured, strict=True)]
 
     def update(self, batch: list[Tensor]) -> dict[str, Tensor]:
@@ -105,7 +112,10 @@ class Learner:
         self._seed(0)
         for attention in self._attentions:
             attention.hold_fresh_planes()
-        return self._work(*batch)
+        losses = self._work(*batch)
+        if self.measurer and self.step % chunk_steps(self.recipe) == 0:
+            self.measurer.load_state_dict(self.network.state_dict())
+        return losses
 
     def _take_step(self, *batch: Tensor) -> dict[str, Tensor]:
         if self.discriminator:
@@ -194,6 +204,7 @@ class Learner:
 
     def _stateful(self) -> dict[str, Any]:
         parts = {"network": self.network, "average": self.average, "discriminator": self.discriminator}
+        parts["measurer"] = self.measurer
         optimisers = {f"optimiser{index}": optimiser for index, optimiser in enumerate(self.optimisers)}
         return {**{name: part for name, part in parts.items() if part}, **optimisers, "scaler": self.scaler}
 

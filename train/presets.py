@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from twinsr.models.edge import EdgeConfig
-from twinsr.models.lens import LensConfig
+from twinsr.models.hyper_lens import HyperLensConfig
 from twinsr.models.rcan import RcanConfig
 from twinsr.models.scglanet import SIZES, ScglanetConfig
 from twinsr.train.recipe import Data, Execution, Losses, Optimisation, Recipe
@@ -111,9 +111,8 @@ def video_x2() -> Recipe:
         base,
         network=replace(base.network, memory=True),
         init="camera-x2",
-        data=replace(base.data, patch="64x40", frames=7, reuse=6),
-        optimisation=replace(base.optimisation, steps=10_000, batch=2, learning_rate=1e-3),
-        execution=Execution(validate_every=1000, save_every=250),
+        data=replace(base.data, frames=10, reuse=3),
+        optimisation=replace(base.optimisation, steps=60_000, learning_rate=1.5e-3),
     )
 
 
@@ -123,10 +122,10 @@ def edge_x4_large() -> Recipe:
 
 
 def lens_x2() -> Recipe:
-    """The shipped dual-lens backbone, which adaptation starts from: one view, under an unknown blur."""
+    """The shipped dual-lens backbone, which adaptation starts from: one view, for any measured camera."""
     return Recipe(
-        LensConfig(scale=2),
-        data=replace(_SHIPPED_DATA, patch="40x40", degradation="lens", generated=0.1, generated_scenes=200, reuse=3),
+        HyperLensConfig(scale=2),
+        data=replace(_SHIPPED_DATA, patch="48x48", degradation="lens", generated=0.1, generated_scenes=200, reuse=3),
         losses=_PSNR_LOSS,
         optimisation=replace(_MUON, steps=26_000, batch=6, learning_rate=2e-3),
         execution=Execution(validate_every=5000, save_every=1000),
@@ -138,7 +137,7 @@ def lens_x4() -> Recipe:
     base = lens_x2()
     return replace(
         base,
-        network=LensConfig(scale=4),
+        network=HyperLensConfig(scale=4),
         init="lens-x2",
         data=replace(base.data, reuse=6),
         optimisation=replace(base.optimisation, steps=8000),

@@ -43,7 +43,7 @@ class Data:
     varied: bool = False
     """Add to the paper's augmentations: zoom, tone, demosaicing, sharpening, disparity, and detailed crops."""
     frames: int = 1
-    """Frames in a sample, for a network with a memory. Each picture is set in motion."""
+    """Frames in a made sequence, for a network with a memory. Each then counts as one sample of a batch."""
     reuse: int = 1
     """How many steps use each sample. A small network's step costs little more than making its samples."""
     credit: str = ""

@@ -15,6 +15,7 @@ from twinsr.host import keep_freed_memory
 def main(arguments: list[str]) -> None:
     require("torch", "train", "training")
     from twinsr.train.adapt_folder import adapt_folder
+    from twinsr.train.fusion.fitting import train_fusion
     from twinsr.train.loop import train
     from twinsr.train.own_recipe import check_own_recipe, with_own_network
     from twinsr.train.presets import PRESETS
@@ -24,7 +25,11 @@ def main(arguments: list[str]) -> None:
     named = bool(arguments) and not arguments[0].startswith("-")
     name = arguments[0] if named else "quick"
     keep_freed_memory()
-    tasks: dict[str, Callable[..., None]] = {"dual-lens": adapt_folder, "shipped": retrain_shipped}
+    tasks: dict[str, Callable[..., None]] = {
+        "dual-lens": adapt_folder,
+        "fusion": train_fusion,
+        "shipped": retrain_shipped,
+    }
     if name in tasks:
         with subcommand(name):
             run_command(tasks[name], arguments[1:])

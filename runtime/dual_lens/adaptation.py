@@ -7,6 +7,7 @@ import torch
 
 from twinsr.errors import TwinsrError
 from twinsr.models.devices import torch_device
+from twinsr.models.hyper_lens import HyperLens, camera_traits
 from twinsr.models.lens import Lens
 from twinsr.models.network import Network
 from twinsr.models.weights import load_weights
@@ -36,11 +37,18 @@ def adapted(
 ) -> tuple[Network, dict[str, Any]]:
     """The trained network, and what the recipe has to report. The caller's random state is left as it was."""
     device, random = torch_device(device_name), np.random.default_rng(options.seed)
-    network = network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
     with torch.random.fork_rng(devices=[]), torch.inference_mode(False), torch.enable_grad():
+        if isinstance(network, HyperLens):
+            network = network.for_camera(_traits(camera))
+        network = network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         torch.default_generator.manual_seed(options.seed)
         if options.recipe == "paper":
             return adapt_paper(network, overlaps, options, device, random), {}
         if not isinstance(network, Lens):
             raise TwinsrError(f"the fast recipe adapts lens networks, and this is {network.family}: add --recipe paper")
         return adapt_fast(network, overlaps, camera, options.steps or STEPS, device, random)
+
+
+def _traits(camera: Camera) -> torch.Tensor:
+    noise, quality = torch.tensor([[camera.noise], [camera.jpeg_quality or 0.0]])
+    return camera_traits(torch.from_numpy(camera.kernel)[None], camera.scale, noise, quality)

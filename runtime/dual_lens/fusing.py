@@ -51,6 +51,10 @@ class Match(NamedTuple):
     track: Track
     maps: dict[str, Any]
 
+    def feed(self, enlarged: Any) -> dict[str, Any]:
+        """Fusion's inputs, for the whole box at once."""
+        return self.maps | {"enlarged": enlarged, "fields": self.track.fields, "affine": self.track.affine}
+
 
 class Fuser:
     def __init__(self, profile: Profile, stages: Stages) -> None:
@@ -114,11 +118,10 @@ class Fuser:
         scale, pixel_format = self._camera.scale, match.wide.kind.format
         size = Size(*(side * scale for side in match.wide.kind.size))
         stage = self._fusion_stage(match, size, Region(*(at * scale for at in match.window.box)))
-        feed = match.maps | {"enlarged": enlarged, "fields": match.track.fields, "affine": match.track.affine}
         if out is None:
             out = stage.new_array("fused")
             out.reinterpret(np.dtype(pixel_format.pixels), pixel_format.shape(size))
-        return stage.run(feed, {"fused": out})["fused"]
+        return stage.run(match.feed(enlarged), {"fused": out})["fused"]
 
     def _tracked(self, wide: Frame, tele: Frame, place: _Place) -> Match:
         window = place.window

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from onnx import NodeProto, TensorProto, helper, numpy_helper
+from onnx import ModelProto, NodeProto, TensorProto, helper, numpy_helper
 
 from twinsr.runtime.graphs.graph import FULL_PRECISION, STAGE
 
@@ -117,6 +117,15 @@ class Builder:
             stop = count.op("Squeeze", [0])
             return self.op("Range", stop.like(0), stop, stop.like(1)).cast(np.int32)
         return self.constant(np.arange(count, dtype=np.int32))
+
+    def inlined(self, model: ModelProto, inputs: list[Tensor]) -> Tensor:
+        """The one output of another graph, of the same opset."""
+        values = {value.name: tensor for value, tensor in zip(model.graph.input, inputs, strict=True)}
+        values |= {tensor.name: self.constant(numpy_helper.to_array(tensor)) for tensor in model.graph.initializer}
+        for node in model.graph.node:
+            attributes = {each.name: helper.get_attribute_value(each) for each in node.attribute}
+            values[node.output[0]] = self.op(node.op_type, *map(values.get, node.input), **attributes)
+        return values[model.graph.output[0].name]
 
     @contextmanager
     def half_allowed(self, allowed: bool = True) -> Iterator[None]:

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from twinsr.metrics import psnr
 from twinsr.models.edge import Edge, EdgeConfig
-from twinsr.models.motion import Motion
+from twinsr.models.motion import Motion, moved_cells
 from twinsr.optics import quantised
 from twinsr.resize import reduce_bicubic
 from twinsr.runtime import StereoUpscaler
@@ -24,7 +24,7 @@ SMALL = EdgeConfig(scale=2, width=8, stages=2, blocks=1, stride=2, high_pass=Tru
 def network():
     torch.manual_seed(0)
     network = Edge(SMALL).eval().requires_grad_(False)
-    for conv in (network.head, network.memory.keep, network.memory.out):
+    for conv in (network.head, network.memory.trust[-1], network.memory.teller[-1]):
         conv.weight.data *= 20
     return network
 
@@ -51,6 +51,19 @@ def test_motion_is_found_to_a_fraction_of_a_pixel(across, down, exposure):
     now, before = (torch.tensor(cv2.resize(cut, (100, 80), interpolation=cv2.INTER_AREA)) for cut in cuts)
     flow = Motion()(now[None, None, :, :96] * exposure, before[None, None, :, :96])[0, :, 7:-7, 7:-7]
     assert (flow - torch.tensor([across, down])[:, None, None] / 4).norm(dim=0).median() < 0.15
+
+
+@settings(max_examples=15)
+@given(st.sampled_from([2, 4]), st.floats(-5, 5), st.floats(-5, 5))
+def test_cells_move_as_the_picture_that_they_fold(side, across, down):
+    y, x = torch.meshgrid(torch.arange(32.0), torch.arange(40.0), indexing="ij")
+
+    def waves(x, y):
+        return torch.stack([(0.5 * x + 0.2 * y).sin(), (0.4 * y - 0.1 * x).cos()])[None]
+
+    moves = torch.tensor([across, down]).view(1, 2, 1, 1).expand(1, 2, 32 // side, 40 // side)
+    found = torch.pixel_shuffle(moved_cells(torch.pixel_unshuffle(waves(x, y), side), moves, side), side)
+    assert (found - waves(x + across, y + down))[..., 7:-7, 7:-7].abs().max() < 0.03
 
 
 def test_training_on_whole_sequences_is_what_runs_frame_by_frame(network):

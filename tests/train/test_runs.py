@@ -135,6 +135,13 @@ def test_killed_and_resumed_equals_unbroken(recipe, steps, request, tmp_path):
     torch.testing.assert_close(learned(tmp_path / "cut"), learned(tmp_path / "whole"), rtol=0, atol=0)
 
 
+def test_a_memory_resumes_within_a_chunk_as_if_unbroken(pairs_folder, tmp_path):
+    arguments = ["video-x2", "--data", pairs_folder, "--generated", 0, "--patch", "16x8", "--frames", 2, "--batch", 1]
+    for name, stop in (("whole", []), ("cut", ["--minutes", 1e-9]), ("cut", [])):
+        twinsr("train", *arguments, "--steps", 4, "--warm-up", 0, "--out", tmp_path / name, *stop)
+    torch.testing.assert_close(learned(tmp_path / "cut"), learned(tmp_path / "whole"), rtol=0, atol=0)
+
+
 def test_sigterm_saves_first_and_a_live_folder_is_locked(plain, tmp_path, capsys):
     arguments = [*plain, "--steps", 100_000, "--validate-every", 2, "--workers", 1, "--out", tmp_path]
     process = launch(*arguments)
@@ -216,15 +223,16 @@ class HostWaits(TorchDispatchMode):
         return operator(*arguments, **options or {})
 
 
-@pytest.mark.parametrize("preset", ["quick", "camera-x2"])
+@pytest.mark.parametrize("preset", ["quick", "camera-x2", "video-x2", "lens-x2"])
 def test_neither_samples_nor_steps_read_from_the_device(preset, pairs_folder, tmp_path):
     recipe = presets.PRESETS[preset]()
     data = replace(recipe.data, data=pairs_folder, photos=pairs_folder, patch="16x8", generated=0)
     recipe = replace(recipe, data=data, optimisation=replace(recipe.optimisation, ema=0.9, batch=1))
     learner = Learner(recipe, ranks := Ranks(torch.device("cpu")))
     sources = Sources(data, learner.network.config.scale, 0)
+    cropper = Cropper(sources, Store(sources, tmp_path), learner.network.views)
     with HostWaits() as waits:
-        learner.update(next(batches(Cropper(sources, Store(sources, tmp_path), 2), recipe, ranks, 0, learner.measure)))
+        learner.update(next(batches(cropper, recipe, ranks, 0, learner.measure)))
         assert not waits.found
         learner.skipped.item()
     assert waits.found

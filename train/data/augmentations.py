@@ -73,7 +73,7 @@ def interrupt_sequences(pictures: Tensor, draws: Draws) -> None:
     count, frames = pictures.shape[:2]
     at = draws.some(count, 0.25)
     pictures[at] = pictures[at] * (1 + 0.12 * draws.uniform(len(at), -1, 1, frames=frames) ** 3).cumprod(1)
-    at, cut = draws.some(count, 0.12), int(draws.host.integers(1, frames))
+    at, cut = draws.some(count, 0.25), int(draws.host.integers(1, frames))
     pictures[at, cut:] = pictures[(at + count // 2) % count, cut:]
 
 

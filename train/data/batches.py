@@ -1,7 +1,7 @@
 """One rank's batches. Each is a function of the seed and the step alone, however many ranks share it.
 
 Every position in the batch has its own stream of chunks. A chunk's samples are made together on the device, and are
-then used `reuse` times each, in shuffled passes.
+then used `reuse` times each, in shuffled passes. Each frame of a sequence, once measured, is a sample of its own.
 """
 
 import itertools
@@ -21,19 +21,29 @@ from twinsr.train.ranks import Ranks
 from twinsr.train.recipe import Recipe
 
 _CHUNK = 64
-"""Frames. Enough to keep a GPU busy."""
+"""Samples. Enough to keep a GPU busy."""
+_LEAST_SEQUENCES = 192
+"""Over the whole batch. A sequence lasts many steps, and a network that dwells on a few scenes forgets the rest."""
 # Independent random streams.
 _CROPS, _SAMPLES = 5, 6
 
 
+def chunk_steps(recipe: Recipe) -> int:
+    """How many steps a chunk lasts."""
+    data = recipe.data
+    each = data.frames * data.reuse
+    samples = _CHUNK if data.frames == 1 else max(_CHUNK // 4, _LEAST_SEQUENCES // recipe.optimisation.batch)
+    return min(samples, -(-recipe.optimisation.steps // each)) * each
+
+
 def batches(
-    cropper: Cropper, recipe: Recipe, ranks: Ranks, first_step: int, measure: Callable[[Tensor], list[Tensor]]
+    cropper: Cropper, recipe: Recipe, ranks: Ranks, first_step: int, measure: Callable[..., list[Tensor]]
 ) -> Iterator[list[Tensor]]:
     """For each step, without end: uint8 inputs, uint8 truths, and whatever `measure` finds in a chunk's inputs."""
     data, settings, workers = recipe.data, recipe.optimisation, recipe.execution.workers
     positions = range(ranks.rank, settings.batch, ranks.count)
-    count = min(max(_CHUNK // data.frames, 16), -(-settings.steps // data.reuse))
-    steps_each = count * data.reuse
+    steps_each = chunk_steps(recipe)
+    count = steps_each // data.reuse
     if workers is None:
         workers = 4 if ranks.device.type == "cuda" else 0
 
@@ -41,7 +51,7 @@ def batches(
 
         def order_crops(number: int) -> list[Callable[[], Crops]]:
             randoms = (np.random.default_rng((settings.seed, _CROPS, number, position)) for position in positions)
-            cuts = [partial(cropper, count, random) for random in randoms]
+            cuts = [partial(cropper, count // data.frames, random) for random in randoms]
             return [threads.submit(cut).result for cut in cuts] if workers else list(cuts)
 
         first = first_step // steps_each
@@ -51,8 +61,8 @@ def batches(
             picks = np.empty((steps_each, len(positions)), np.int64)
             for lane, (position, crops) in enumerate(zip(positions, ordered, strict=True)):
                 draws = Draws((settings.seed, _SAMPLES, number, position), ranks.device)
-                low, truth = make_samples(crops(), data, cropper.scale, draws)
-                chunk = [low, truth, *measure(low)]
+                low, truth, *traits = make_samples(crops(), data, cropper.scale, draws)
+                chunk = [part.flatten(0, 1)[:, None] for part in (low, truth, *measure(low, *traits))]
                 pool = pool or [part.new_empty(len(positions) * count, *part.shape[1:]) for part in chunk]
                 for whole, part in zip(pool, chunk, strict=True):
                     whole[lane * count : (lane + 1) * count] = part

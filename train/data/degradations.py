@@ -13,8 +13,9 @@ from torch import Tensor
 from twinsr.train.data import filters
 from twinsr.train.data.augmentations import mismatch_cameras
 from twinsr.train.data.draws import Draws
-from twinsr.train.data.filters import REACH, rounded
-from twinsr.train.data.jpeg import compressed
+from twinsr.train.data.filters import rounded
+from twinsr.train.data.jpeg import compressed_anywhere
+from twinsr.train.data.lenses import through_lenses
 from twinsr.train.recipe import Degradation
 
 MOST_NOISE = 13.0
@@ -56,20 +57,16 @@ def _bicubic(truth: Tensor, scale: int, draws: Draws) -> Tensor:
 def _track3(truth: Tensor, scale: int, draws: Draws) -> Tensor:
     """Blur, reduction, noise and JPEG, in NTIRE's order. The challenge's strengths are unpublished: these are ours."""
     count = len(truth)
-    blurred = filters.reduced_by_ellipse(truth, *_ellipse(count, 0.1 * scale, 0.55 * scale, draws), 1, 3 * scale // 2)
-    low = filters.reduced_bicubic(rounded(blurred), scale)
+    first, second = (draws.uniform(count, 0.1 * scale, 0.55 * scale) for _ in range(2))
+    second = torch.where(draws.chance(count, 0.5), first, second)  # half are round
+    kernel = filters.ellipse(first, second, draws.uniform(count, 0, math.pi), 3 * scale // 2 * 2 + 1)
+    low = filters.reduced_bicubic(rounded(filters.reduced_by_kernel(truth, kernel, 1)), scale)
     low = rounded(low + draws.uniform(count, 1, 15) * draws.normal(*low.shape))
-    return _jpeg(low, draws.uniform(count, 30, 96), draws)
+    return compressed_anywhere(low, draws.uniform(count, 30, 96), draws)
 
 
 def _lens(truth: Tensor, scale: int, draws: Draws) -> Tensor:
-    """An unknown wide camera: any blur, and sometimes noise or JPEG."""
-    count = len(truth)
-    low = filters.reduced_by_ellipse(truth, *_ellipse(count, 0.2 * scale, 0.9 * scale, draws), scale, REACH * scale)
-    low = rounded(low + draws.uniform(count, 0, 6) * draws.chance(count, 0.3) * draws.normal(*low.shape))
-    if len(at := draws.some(count, 0.3)):
-        low[at] = _jpeg(low[at], draws.uniform(len(at), 60, 96), draws)
-    return low
+    return through_lenses(truth, scale, draws)[0]
 
 
 def _camera(truth: Tensor, scale: int, draws: Draws) -> Tensor:
@@ -88,7 +85,8 @@ def _camera(truth: Tensor, scale: int, draws: Draws) -> Tensor:
     low = rounded(low)
     if len(at := draws.some(count, 0.45)):
         chroma_alone = draws.chance(len(at), 0.25)
-        low[at] = _jpeg(low[at], draws.uniform(len(at), LEAST_QUALITY, 98).masked_fill(chroma_alone, 100), draws)
+        quality = draws.uniform(len(at), LEAST_QUALITY, 98).masked_fill(chroma_alone, 100)
+        low[at] = compressed_anywhere(low[at], quality, draws)
     if len(at := draws.some(count, 0.08)):
         low[at] = filters.reduced_bicubic(truth[at], scale)
     return low
@@ -109,18 +107,6 @@ def _sensor_noise(low: Tensor, draws: Draws) -> Tensor:
     # After a tone curve, shot noise is about even. Read noise makes shadows worse, and a linear sensor highlights.
     tilt = draws.uniform(count, -0.45, 0.45) * draws.chance(count, 0.5)
     return noise * strength * (tilt * ((low.clamp(min=0) + 30) / 140).log()).exp()
-
-
-def _jpeg(low: Tensor, quality: Tensor, draws: Draws) -> Tensor:
-    # Blocks lie on even pixels of a frame, and of a tile; a cropped or shifted frame has them anywhere.
-    top, left = draws.host.integers(16, size=2) // (step := 2 if draws.host.random() < 0.85 else 1) * step
-    return rounded(compressed(low, quality, draws, (int(top), int(left))))
-
-
-def _ellipse(count: int, narrowest: float, widest: float, draws: Draws) -> tuple[Tensor, Tensor, Tensor]:
-    """Two sigmas and an angle. Half are round."""
-    first, second = (draws.uniform(count, narrowest, widest) for _ in range(2))
-    return first, torch.where(draws.chance(count, 0.5), first, second), draws.uniform(count, 0, math.pi)
 
 
 _KINDS: dict[str, Callable[[Tensor, int, Draws], Tensor]] = {

@@ -49,14 +49,16 @@ def reduced_by_sensor(pictures: Tensor, across: Tensor, down: Tensor, scale: int
     return _convolved(_convolved(_mirrored(pictures, reach), rows.mT, (scale, 1)), columns, (1, scale))
 
 
-def reduced_by_ellipse(
-    pictures: Tensor, first: Tensor, second: Tensor, angle: Tensor, scale: int, reach: int
-) -> Tensor:
-    """A rotated Gaussian, centred on each block of `scale` pixels. With scale 1 it only blurs."""
-    x = torch.arange(-reach, reach + scale, device=pictures.device) - (scale - 1) / 2
+def ellipse(first: Tensor, second: Tensor, angle: Tensor, taps: int) -> Tensor:
+    """A Gaussian kernel of these two sigmas, turned by `angle`."""
+    x = torch.arange(taps, device=angle.device) - (taps - 1) / 2
     along, across = x * angle.cos() + x[:, None] * angle.sin(), x[:, None] * angle.cos() - x * angle.sin()
-    kernel = (-((along / first) ** 2 + (across / second) ** 2) / 2).flatten(-2).softmax(-1).view_as(along)
-    return _convolved(_mirrored(pictures, reach), kernel, (scale, scale))
+    return (-((along / first) ** 2 + (across / second) ** 2) / 2).flatten(-2).softmax(-1).view_as(along)
+
+
+def reduced_by_kernel(pictures: Tensor, kernel: Tensor, scale: int) -> Tensor:
+    """The kernel is centred on each block of `scale` pixels. With scale 1 it only blurs."""
+    return _convolved(_mirrored(pictures, (kernel.shape[-1] - scale) // 2), kernel, (scale, scale))
 
 
 def demosaiced(pictures: Tensor, by_differences: Tensor) -> Tensor:

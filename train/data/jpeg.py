@@ -6,6 +6,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from twinsr.train.data.draws import Draws
+from twinsr.train.data.filters import rounded
 
 _MACROBLOCK = 16
 _TO_YCBCR = np.array([(0.299, 0.587, 0.114), (-0.168736, -0.331264, 0.5), (0.5, -0.418688, -0.081312)])
@@ -29,6 +30,12 @@ _CHROMA_STEPS = np.pad(
     constant_values=99,
 )
 _DCT = np.cos(np.outer(np.arange(8), np.arange(8) + 0.5) * np.pi / 8) / np.sqrt([8, *[4] * 7])[:, None]
+
+
+def compressed_anywhere(pictures: Tensor, quality: Tensor, draws: Draws) -> Tensor:
+    """Blocks lie on even pixels of a frame, and of a tile; a cropped or shifted frame has them anywhere."""
+    top, left = draws.host.integers(16, size=2) // (step := 2 if draws.host.random() < 0.85 else 1) * step
+    return rounded(compressed(pictures, quality, draws, (int(top), int(left))))
 
 
 def compressed(pictures: Tensor, quality: Tensor, draws: Draws, corner: tuple[int, int] = (0, 0)) -> Tensor:

@@ -9,18 +9,23 @@ from twinsr.train.data.crops import Crops
 from twinsr.train.data.degradations import degrade, unblurred
 from twinsr.train.data.draws import Draws
 from twinsr.train.data.filters import REACH, rounded
+from twinsr.train.data.lenses import through_lenses
 from twinsr.train.data.warps import with_depth_and_motion
 from twinsr.train.recipe import Data
 
 _ONE_VIEW_TWICE = 0.07  # users do pass that, and a network that never saw it takes it for a frame with no noise
 
 
-def make_samples(crops: Crops, data: Data, scale: int, draws: Draws) -> tuple[Tensor, Tensor]:
-    """Each is (samples, frames, views, H, W, 3) uint8."""
+def make_samples(crops: Crops, data: Data, scale: int, draws: Draws) -> tuple[Tensor, ...]:
+    """Inputs and truths, each (samples, frames, views, H, W, 3) uint8; and for lenses, each sample's traits."""
+    traits: list[Tensor] = []
     truth = draws.tensor(crops.pixels).movedim(-1, -3).to(torch.float32, memory_format=torch.contiguous_format)
     if data.degradation == "given":
         augmentations.flip_and_shuffle(truth, draws)
         low, truth = truth[:, 1:, ..., ::scale, ::scale], truth[:, :1]
+    elif data.degradation == "lens":
+        truth = _truth(truth, crops, data, scale, draws)
+        low, *traits = through_lenses(truth, scale, draws)
     else:
         truth = _truth(truth, crops, data, scale, draws)
         low = degrade(data.degradation, truth, scale, draws)
@@ -31,7 +36,7 @@ def make_samples(crops: Crops, data: Data, scale: int, draws: Draws) -> tuple[Te
     if data.is_broad and low.shape[2] == 2:
         at = draws.some(len(low), _ONE_VIEW_TWICE)
         low[at, :, 1], truth[at, :, 1] = low[at, :, 0], truth[at, :, 0]
-    return low, truth
+    return low, truth, *traits
 
 
 def _truth(pictures: Tensor, crops: Crops, data: Data, scale: int, draws: Draws) -> Tensor:

@@ -63,12 +63,17 @@ def write_cases(cases: Iterable[Case], folder: Path) -> Iterator[Path]:
 def make_case(name: str, pair: np.ndarray, blur: Blur, scale: int, random: Generator) -> Case:
     """The left view is the truth, and degraded it is the wide. The middle of the right view is the tele."""
     if blur == "ag":
-        kernel = gaussian_kernel(centred_taps(5, scale), tuple(random.uniform(0.6, 5, 2)), random.uniform(0, np.pi))
+        variances = random.uniform(0.6, 5), random.uniform(0.6, 5)
+        kernel = gaussian_kernel(centred_taps(5, scale), variances, random.uniform(0, np.pi))
         kernel *= random.uniform(0.75, 1.25, kernel.shape).astype(np.float32)
     else:
         kernel = gaussian_kernel(centred_taps(10, scale), (random.uniform(0.2, 2),) * 2)
     truth = crop_to_multiple(pair[0], scale)
     wide = quantised(blur_and_sample(truth, kernel / kernel.sum(), scale))
-    top, left = (round(side * _TELE_EDGE) for side in truth.shape[:2])
-    tele = np.ascontiguousarray(pair[1, top : -top or None, left : -left or None])
-    return Case(name, jpeg_compressed(wide, _JPEG_QUALITY) if blur == "ig-jpeg" else wide, tele, truth)
+    return Case(name, jpeg_compressed(wide, _JPEG_QUALITY) if blur == "ig-jpeg" else wide, middle_of(pair[1]), truth)
+
+
+def middle_of(view: np.ndarray) -> np.ndarray:
+    """What the tele sees."""
+    top, left = (round(side * _TELE_EDGE) for side in view.shape[:2])
+    return np.ascontiguousarray(view[top : -top or None, left : -left or None])

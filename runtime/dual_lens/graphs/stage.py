@@ -28,7 +28,7 @@ class StageGraph:
     def model(self) -> ModelProto:
         inputs, outputs = (
             [
-                helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(dtype), shape)
+                helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(dtype), shape or None)
                 for name, (dtype, shape) in types.items()
             ]
             for types in (self.inputs, self.outputs)

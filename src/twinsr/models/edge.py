@@ -57,11 +57,21 @@ class Measures(NamedTuple):
     """All that is worked out for one view with nothing learned. Each is (N, channels, H, W), or smaller."""
 
     inputs: Tensor
+    """The colours and the evidence. With a memory the colours are the mean's, and come later."""
     phase: Tensor
     column: Tensor
     fraction: Tensor
     cues: Tensor
     """With no channels, in a network that takes none."""
+
+
+class _Start(NamedTuple):
+    """What the stages take for one view, and the picture that their detail is added to."""
+
+    picture: Tensor
+    features: Tensor
+    guide: Tensor
+    mean: memory.Mean | None = None
 
 
 class Fusion(nn.Module):
@@ -114,7 +124,8 @@ class Edge(Network):
         self.stages = nn.ModuleList(Stage(width, config.blocks, self._guide_gate(), bias) for _ in range(config.stages))
         self.fusion = Fusion(width, stride, bias)
         if config.memory:
-            self.memory, self.state_shape = memory.Memory(width, _CUE_FEATURES), memory.STATE
+            self.memory = memory.Memory(width, _CUE_FEATURES, PHASE_CHANNELS * stride**2 + _CUE_FEATURES)
+            self.state_shape = memory.STATE
         gain = 1 / (_DETAIL_GAIN if config.high_pass else PICTURE_GAIN)
         self.head = DetailHead(width, config.scale, stride, gain, bias=bias)
         colours = torch.tensor(cues.OPPONENT_COLOURS) * torch.tensor([[1], [_CHROMA_GAIN], [_CHROMA_GAIN]])
@@ -135,31 +146,24 @@ class Edge(Network):
 
     def measure(self, views: Tensor, dtype: torch.dtype) -> list[Tensor]:
         """What training keeps with its (samples, frames, views, H, W, 3), to give `forward`: their `Measures`, and
-        for a memory, the motion in each frame.
+        for a memory, each frame's `Past`.
         """
         both = self._measures([view.permute(0, 3, 1, 2) for view in views.flatten(0, 1).unbind(1)])
         parts = (torch.stack([x.movedim(1, -1) for x in part], 1) for part in zip(*both, strict=True))
-        measured = [(x.to(dtype) if x.is_floating_point() else x.short()).unflatten(0, views.shape[:2]) for x in parts]
-        if self.config.memory:
-            greys = views.mean(-1)[:, :, :, None]
-            flows = self.memory.motion(greys[:, 1:].flatten(0, 2), greys[:, :-1].flatten(0, 2))
-            flows = flows.unflatten(0, greys[:, 1:].shape[:3])
-            measured.append(torch.cat([torch.zeros_like(flows[:, :1]), flows], 1))
-        return measured
+        measured = Measures(*(part.unflatten(0, views.shape[:2]) for part in parts))
+        pasts = self._pasts(views, measured.cues) if self.config.memory else []
+        return [x.to(dtype) if x.is_floating_point() else x.short() for x in (*measured, *pasts)]
 
     def forward(self, views: Tensor, *measured: Tensor) -> Tensor:
         """With `measured`, each sample's frames follow one another along the batch."""
         if not measured:
             return super().forward(views)
         # Both views go through as one batch, which halves the calls of a small step.
-        pictures = views.flatten(0, 1).permute(0, 3, 1, 2)
-        measures = Measures(*(part.flatten(0, 2).permute(0, 3, 1, 2) for part in measured[: len(Measures._fields)]))
-        read = self._read_cues(measures)
-        (features,) = self._features([measures], [read])
-        cells = self.head.cells(features, pictures)
-        if self.config.memory:
-            cells = self.memory.through_sequences(cells, features, read, measured[-1])
-        return self.head.pixels(cells).unflatten(0, (-1, 2))
+        pictures, *parts = (part.flatten(0, -4).permute(0, 3, 1, 2) for part in (views, *measured))
+        count = len(Measures._fields)
+        measures, past = Measures(*parts[:count]), memory.Past(*parts[count:]) if self.config.memory else None
+        (output,) = self._outputs([self._start(pictures, measures, past)], [measures])
+        return output.unflatten(0, (-1, 2))
 
     def enlarge(self, views: list[Tensor]) -> list[Tensor]:
         return self.advance(views, self.first_states(views))[0]
@@ -167,42 +171,69 @@ class Edge(Network):
     def advance(self, views: list[Tensor], states: list[Tensor]) -> tuple[list[Tensor], list[Tensor]]:
         pictures = [view.permute(0, 3, 1, 2) for view in views]
         measures = self._measures(pictures)
-        reads = list(map(self._read_cues, measures))
-        features = self._features(measures, reads)
-        cells = list(map(self.head.cells, features, pictures))
-        if self.config.memory:
-            cells, states = map(list, zip(*map(self.memory, cells, features, reads, pictures, states), strict=True))
-        return list(map(self.head.pixels, cells)), states
+        pasts = map(self.memory.recall, pictures, states) if self.config.memory else (None, None)
+        starts = list(map(self._start, pictures, measures, pasts))
+        states = [self.memory.state(own, start.mean) for own, start in zip(pictures, starts, strict=True) if start.mean]
+        return self._outputs(starts, measures), states
 
     def _measures(self, pictures: list[Tensor]) -> list[Measures]:
         measures = []
         for picture, match in zip(pictures, self.matcher(*pictures), strict=True):
             with without_autocast(picture):
-                if self.config.high_pass:
-                    colours = F.conv2d(F.pad(picture, (2, 2, 2, 2), mode="replicate"), self.detail)
-                else:
-                    colours = centred(picture)
                 told = self.cues(picture) if self.config.cues else picture[:, :0]
-            inputs, phase = map(_channels_last, (torch.cat([colours, match.evidence], 1), match.phase))
+            inputs = match.evidence if self.config.memory else torch.cat([self._colours(picture), match.evidence], 1)
+            inputs, phase = map(_channels_last, (inputs, match.phase))
             measures.append(Measures(inputs, phase, match.column, match.fraction, told))
         return measures
 
-    def _features(self, measures: list[Measures], reads: list[Tensor]) -> list[Tensor]:
+    def _pasts(self, views: Tensor, told: Tensor) -> list[Tensor]:
+        """Plays sequences through the memory alone. Arguments and results are laid out as `measure`'s."""
+        (state,), pasts = self.first_states([views[:, 0].flatten(0, 1)]), []
+        for frame in zip(views.unbind(1), told.unbind(1), strict=True):
+            picture, own_cues = (part.flatten(0, 1).permute(0, 3, 1, 2) for part in frame)
+            pasts.append(self.memory.recall(picture, state))
+            state = self.memory.state(picture, self.memory.mean(picture, pasts[-1], self._read_cues(own_cues)))
+        return [
+            torch.stack([x.movedim(1, -1).unflatten(0, (-1, 2)) for x in part], 1) for part in zip(*pasts, strict=True)
+        ]
+
+    def _colours(self, picture: Tensor) -> Tensor:
+        if not self.config.high_pass:
+            return centred(picture)
+        with without_autocast(picture):
+            return F.conv2d(F.pad(picture, (2, 2, 2, 2), mode="replicate"), self.detail)
+
+    def _start(self, picture: Tensor, measures: Measures, past: memory.Past | None) -> _Start:
+        read = self._read_cues(measures.cues)
+        if past is None:
+            return _Start(picture, self.intro(measures.inputs), self._guide(measures, read))
+        mean = self.memory.mean(picture, past, read)
+        # The evidence is about this frame, which is only a share of the mean.
+        evidence = measures.inputs * F.interpolate(1 - mean.past_share[:, :1], scale_factor=2.0).to(read.dtype)
+        inputs = _channels_last(torch.cat([self._colours(mean.picture).to(read.dtype), evidence], 1))
+        features = self.intro(inputs) + self.memory.features(mean)
+        return _Start(mean.picture, features, self._guide(measures, read) + self.memory.guide(mean, read), mean)
+
+    def _outputs(self, starts: list[_Start], measures: list[Measures]) -> list[Tensor]:
         """There is an item for each view, or one whose batch holds each left view and then its right."""
-        features, guides = [self.intro(own.inputs) for own in measures], list(map(self._guide, measures, reads))
+        features, guides = [start.features for start in starts], [start.guide for start in starts]
         for index, stage in enumerate(self.stages):
             if index == len(self.stages) // 2:
                 others = features[::-1] if len(features) == 2 else [_with_views_swapped(features[0])]
                 features = list(map(self.fusion, features, others, measures, (0, 1)))
             features = list(map(stage, features, guides))
-        return features
+        outputs = []
+        for start, found in zip(starts, features, strict=True):
+            cells = self.head.cells(found, start.picture)
+            outputs.append(self.head.pixels(self.memory.with_detail(cells, start.mean) if start.mean else cells))
+        return outputs
 
-    def _read_cues(self, measures: Measures) -> Tensor:
+    def _read_cues(self, told: Tensor) -> Tensor:
         """At the features' size."""
         if not self.config.cues:
-            return measures.cues
+            return told
         zoom = cues.CELL // self.config.stride
-        return _channels_last(F.interpolate(self.cue_reader(measures.cues), scale_factor=float(zoom)))
+        return _channels_last(F.interpolate(self.cue_reader(told), scale_factor=float(zoom)))
 
     def _guide(self, measures: Measures, read: Tensor) -> Tensor:
         if not self.config.cues:

@@ -69,10 +69,12 @@ class DetailHead(nn.Conv2d):
     def cells(self, features: Tensor, picture: Tensor) -> Tensor:
         """The result at the features' size, with channels ordered by row, column and colour."""
         bias = None if self.bias is None else self.bias * self.gain
-        detail = F.conv2d(features, self.weight * self.gain, bias, padding=1)
+        return F.conv2d(features, self.weight * self.gain, bias, padding=1) + self.smooth(picture)
+
+    def smooth(self, picture: Tensor) -> Tensor:
+        """The plain enlargement, as cells."""
         with without_autocast(picture):  # bf16 would round the picture itself
-            smooth = F.conv2d(F.pad(picture, (self.reach,) * 4, mode="replicate"), self.plain, stride=self.cell)
-        return detail + smooth
+            return F.conv2d(F.pad(picture, (self.reach,) * 4, mode="replicate"), self.plain, stride=self.cell)
 
     def pixels(self, cells: Tensor) -> Tensor:
         count, _, height, width = cells.shape

@@ -17,6 +17,7 @@ from twinsr.errors import TwinsrError, first_line
 from twinsr.files import atomic_write
 from twinsr.models.csnln import Csnln
 from twinsr.models.edge import Edge
+from twinsr.models.hyper_lens import HyperLens
 from twinsr.models.lens import Lens
 from twinsr.models.network import DEFINED, Network
 from twinsr.models.published import from_published
@@ -24,7 +25,7 @@ from twinsr.models.rcan import Rcan
 from twinsr.models.scglanet import Scglanet
 from twinsr.models.swinir import Swinir
 
-FAMILIES: tuple[type[Network], ...] = (Scglanet, Edge, Lens, Rcan, Csnln, Swinir)
+FAMILIES: tuple[type[Network], ...] = (Scglanet, Edge, Lens, HyperLens, Rcan, Csnln, Swinir)
 """Our own. Users' are in `DEFINED` once they have imported them."""
 
 
@@ -101,7 +102,10 @@ def _load_published(path: Path) -> tuple[Network, Description]:
     try:
         checkpoint = torch.load(path, map_location="cpu", weights_only=True)
     except (OSError, EOFError, LookupError, ValueError, RuntimeError, pickle.UnpicklingError) as error:
-        raise TwinsrError(f"{path} is damaged, or holds more than tensors: download it again") from error
+        raise TwinsrError(
+            f"{path} is damaged, holds more than tensors, or is in the format of PyTorch before 1.6: download it "
+            "again, or if you trust it, load it and save its tensors with torch.save"
+        ) from error
     try:
         network = from_published(checkpoint)
     except (AttributeError, KeyError, TypeError, ValueError, RuntimeError) as error:

@@ -1,0 +1,1 @@
+"""Training the network that fuses a tele frame."""
