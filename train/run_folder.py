@@ -74,7 +74,7 @@ class RunFolder:
         if replaces:
             self.previous_checkpoint.unlink(missing_ok=True)  # first, so that the disk never holds three
         with atomic_write(self.checkpoint) as aside:
-            aside.write_bytes(contents.getbuffer())
+            aside.write_bytes(contents.getvalue())
             if replaces:
                 self.checkpoint.replace(self.previous_checkpoint)
 

@@ -23,6 +23,7 @@ log = logging.getLogger(__name__)
 STEPS = 500
 _PATCH, _BATCH, _RATE = 32, 6, 2e-3
 _TELE_SHARE = 0.75
+_POOR_LIGHT_SHARE = 0.1
 _UNEXPLAINED = 2.0
 _CHECK_SIDE, _CHECK_PIECES = 192, 6
 _LEAST_REAL_GAIN_DB = 0.1
@@ -118,7 +119,8 @@ def _fit(
         pair = pool[random.integers(len(pool))]
         corners = random.integers(np.subtract(pair.weight.shape, side - 1), size=(2, 2))
         tried = (pair.patch(top, left, side) for top, left in corners.tolist())
-        return max(tried, key=lambda piece: _detail(piece.high, piece.weight))
+        chosen = max(tried, key=lambda piece: _detail(piece.high, piece.weight))
+        return chosen.in_poor_light(random) if random.random() < _POOR_LIGHT_SHARE else chosen
 
     optimisers = muon_optimisers(network, rate, (0.9, 0.99), 0.0)
     for step in counted(steps, "adapting"):

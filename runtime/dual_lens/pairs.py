@@ -8,6 +8,7 @@ import numpy as np
 from numpy.random import Generator
 
 from twinsr.description import size_of
+from twinsr.optics import quantised
 from twinsr.resize import crop_to_multiple
 from twinsr.runtime.dual_lens.camera import Camera
 from twinsr.runtime.dual_lens.overlap import Overlap
@@ -32,6 +33,12 @@ class Pair(NamedTuple):
 
     def patch(self, top: int, left: int, side: int) -> "Pair":
         return self.cut(top, left, side, side)
+
+    def in_poor_light(self, random: Generator) -> "Pair":
+        """Darker, and with noise too faint for the guard to tell from texture."""
+        light = min(random.uniform(0.1, 1.3) ** 2 + 0.15, 1)
+        noise = random.normal(0, light**0.5 * random.uniform(0, 2.5), self.low.shape)
+        return Pair(quantised(self.low * light + noise), self.high * light, self.weight)
 
     def at_least(self, side: int) -> "Pair":
         """Mirrored outwards if it is smaller; the new pixels weigh nothing."""

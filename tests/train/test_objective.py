@@ -1,3 +1,5 @@
+from functools import partial
+
 import pytest
 import torch
 from helpers import real_pair, refusal, shared, tiny_network, twinsr
@@ -17,6 +19,7 @@ def test_lpips_is_torchmetrics_given_the_same_vgg(vgg_file, monkeypatch):
     layers = [layer for stage in ours.vgg.stages for layer in (*stage, torch.nn.MaxPool2d(2))]
     monkeypatch.setattr(reference, "_get_tv_model_features", lambda *_, **__: torch.nn.Sequential(*layers))
     left, right = (torch.tensor(view[None]) / 255 for view in real_pair(48, 32))
+    monkeypatch.setattr(torch, "load", partial(torch.load, weights_only=False))  # of its own file, in an old format
     theirs = reference._NoTrainLpips(net="vgg")(left.permute(0, 3, 1, 2), right.permute(0, 3, 1, 2), normalize=True)
     assert ours(left, right).item() == pytest.approx(theirs.item(), abs=1e-5)
 

@@ -43,7 +43,7 @@ def vary_scenes(pictures: Tensor, draws: Draws) -> None:
 
 
 def make_some_grey(pictures: Tensor, draws: Draws) -> None:
-    at = draws.some(len(pictures), 0.07)
+    at = draws.some(len(pictures), 0.07 if pictures.shape[1] == 1 else 0.2)  # robots' video is often grey
     pictures[at] = pictures[at].mean(-3, keepdim=True).expand(-1, -1, -1, 3, -1, -1)
 
 
@@ -69,8 +69,12 @@ def spoil_second_views(pictures: Tensor, scale: int, draws: Draws) -> None:
 
 
 def interrupt_sequences(pictures: Tensor, draws: Draws) -> None:
-    """Exposure that changes from frame to frame, and cuts to another scene."""
+    """Blur, grain and exposure that change from frame to frame, and cuts to another scene."""
     count, frames = pictures.shape[:2]
+    if len(at := draws.some(count, 0.2)):
+        pictures[at] = filters.blurred(pictures[at], draws.uniform(len(at), 0.2, 0.75, frames=frames))
+    at = draws.some(count, 0.25)
+    pictures[at] += draws.uniform(len(at), 0.5, 3) * draws.normal(len(at), *pictures.shape[1:3], 1, *pictures.shape[4:])
     at = draws.some(count, 0.25)
     pictures[at] = pictures[at] * (1 + 0.12 * draws.uniform(len(at), -1, 1, frames=frames) ** 3).cumprod(1)
     at, cut = draws.some(count, 0.25), int(draws.host.integers(1, frames))

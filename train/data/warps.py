@@ -56,9 +56,13 @@ def _motion(shifts: Tensor, x: Tensor, y: Tensor, draws: Draws) -> tuple[Tensor,
     is_still = (shifts[:, :, 0] == 0).flatten(1).all(1).view(-1, 1, 1, 1, 1, 1) & draws.chance(count, 0.6)
     zoom = 0.06 * draws.uniform(count, -1, 1) ** 3 * draws.chance(count, 0.6)
     roll = 0.03 * draws.uniform(count, -1, 1) ** 3 * draws.chance(count, 0.5)
+    # Among branches and railings, neighbouring pixels move differently, and the more so the faster the camera goes.
+    speed = (shifts[:, -1, 0] - shifts[:, 0, 0]).float().norm(dim=-1).view(-1, 1, 1, 1, 1, 1) / (frames - 1)
+    clutter = (0.2 + 0.04 * speed + 20 * zoom.abs()) * draws.uniform(count, 0, 1) ** 2 * draws.chance(count, 0.5)
     moves = []
     for turned in (zoom * x - roll * y, zoom * y + roll * x):
         parallax = 1.5 * draws.uniform(count, 0, 1) ** 3 * _field(count, (len(y), len(x)), 64, draws)
+        parallax = parallax + clutter.clamp(max=0.8) * _field(count, (len(y), len(x)), 20, draws)
         shake = draws.uniform(count, -0.5, 0.5, frames=frames) * (time > 0)
         moves.append((time * (turned + parallax) + shake) * ~is_still)
     return moves[0], moves[1]
