@@ -13,7 +13,7 @@ from twinsr.models.network import Network
 from twinsr.models.weights import load_weights
 from twinsr.runtime.catalogue import weights_path
 from twinsr.runtime.dual_lens.camera import Camera
-from twinsr.runtime.dual_lens.fast import STEPS, adapt_fast
+from twinsr.runtime.dual_lens.fast import RATE, STEPS, adapt_fast
 from twinsr.runtime.dual_lens.options import Adaptation
 from twinsr.runtime.dual_lens.overlap import Overlap
 from twinsr.runtime.dual_lens.paper.choices import is_untrained, untrained_backbone
@@ -38,15 +38,16 @@ def adapted(
     """The trained network, and what the recipe has to report. The caller's random state is left as it was."""
     device, random = torch_device(device_name), np.random.default_rng(options.seed)
     with torch.random.fork_rng(devices=[]), torch.inference_mode(False), torch.enable_grad():
-        if isinstance(network, HyperLens):
-            network = network.for_camera(_traits(camera))
+        rate = RATE
+        if isinstance(network, HyperLens):  # it starts near the answer, and has more to forget
+            network, rate = network.for_camera(_traits(camera)), RATE / 2
         network = network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         torch.default_generator.manual_seed(options.seed)
         if options.recipe == "paper":
             return adapt_paper(network, overlaps, options, device, random), {}
         if not isinstance(network, Lens):
             raise TwinsrError(f"the fast recipe adapts lens networks, and this is {network.family}: add --recipe paper")
-        return adapt_fast(network, overlaps, camera, options.steps or STEPS, device, random)
+        return adapt_fast(network, overlaps, camera, options.steps or STEPS, rate, device, random)
 
 
 def _traits(camera: Camera) -> torch.Tensor:

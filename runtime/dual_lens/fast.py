@@ -20,8 +20,8 @@ from twinsr.runtime.dual_lens.pairs import Pair, photograph_pairs, real_pairs, t
 
 log = logging.getLogger(__name__)
 
-STEPS = 500
-_PATCH, _BATCH, _RATE = 32, 6, 2e-3
+STEPS, RATE = 500, 2e-3
+_PATCH, _BATCH = 32, 6
 _TELE_SHARE = 0.75
 _POOR_LIGHT_SHARE = 0.1
 _UNEXPLAINED = 2.0
@@ -48,12 +48,18 @@ class Check:
 
 
 def adapt_fast(
-    network: Lens, overlaps: list[Overlap], camera: Camera, steps: int, device: torch.device, random: Generator
+    network: Lens,
+    overlaps: list[Overlap],
+    camera: Camera,
+    steps: int,
+    rate: float,
+    device: torch.device,
+    random: Generator,
 ) -> tuple[Lens, dict[str, float | bool]]:
     """The adapted network, and what the check found."""
     own = [pair for overlap in overlaps for pair in tele_pairs(overlap, camera, random)]
     simulated = [(own, _TELE_SHARE), (list(photograph_pairs(camera, random)), 1 - _TELE_SHARE)]
-    _fit(network, simulated, steps, _RATE, device, random)
+    _fit(network, simulated, steps, rate, device, random)
 
     real, held = zip(*map(real_pairs, overlaps), strict=True)
     checked = check(network, list(held), device)
@@ -64,7 +70,7 @@ def adapt_fast(
     if unexplained > _UNEXPLAINED:
         rival = copy.deepcopy(network)
         sources = [(list(real), 0.5), *((pairs, share / 2) for pairs, share in simulated)]
-        _fit(rival, sources, steps // 2, _RATE / 2, device, random)
+        _fit(rival, sources, steps // 2, RATE / 2, device, random)
         rival_checked = check(rival, list(held), device)
         if rival_checked.gain_db > checked.gain_db + _LEAST_REAL_GAIN_DB:
             network, checked, used_real = rival, rival_checked, True
