@@ -1,8 +1,8 @@
 """A view's memory of earlier frames: a running mean of the frames themselves, moved along with the scene.
 
-The network enlarges that mean in place of the frame. It has less noise, and as the frames sampled the scene at other
-places, it holds detail between the frame's pixels. Only how far to trust the past is learned. Nothing that the network
-makes is carried on, so no error can feed on itself, and each frame of a sequence can be trained on alone.
+The network enlarges the frame with that mean mixed in. The mean has less noise, and as the frames sampled the scene at
+other places, it holds detail between the frame's pixels. Only how far to trust the past is learned. Nothing that the
+network makes is carried on, so no error can feed on itself, and each frame of a sequence can be trained on alone.
 
 Everything is in cells of 2x2 input pixels. A cell has 4x4 values of brightness and 2x2 of each chroma.
 """
@@ -26,6 +26,12 @@ STATE = StateShape(_FINE + _CHROMA + _COUNTS + _PHASES, stride=2)
 _MOST_FRAMES = 8.0
 _DETAIL_DOUBT = 0.35
 """What a new frame counts for against the detail between its pixels, of which it knows little."""
+_SHOWN, _DETAIL_SHOWN = 0.35, 0.6
+"""How much of the mean's change in brightness, and of its detail, is put in the picture; the network makes up the rest.
+
+Trained a frame at a time, it wants a picture near the frame. Shown the whole mean, it would get that by distrusting the
+past, and the mean would never fill.
+"""
 _WIDTH = 16
 _ENERGIES = 8
 _SIGNS = 2 * _ENERGIES + 2
@@ -58,11 +64,13 @@ class Mean(NamedTuple):
     """As `Past`, with this frame in it."""
 
     picture: Tensor
+    """The frame, moved towards the mean."""
     change: Tensor
     detail: Tensor
     frames: Tensor
     phases: Tensor
     past_share: Tensor
+    """Of the picture's brightness and chroma."""
 
 
 def margin(single: Size) -> Size:
@@ -114,11 +122,13 @@ class Memory(nn.Module):
         change = past.change * self._fixed(share, "shares")
         detail = past.detail * (held / (held + _DETAIL_DOUBT))[:, :1]
         picture = picture + F.pixel_shuffle(self._fixed(change, "to_colours"), 2)
-        return Mean(picture, change, detail, frames, past.phases * share[:, :1], share)
+        shown = share * self.get_buffer("shown")
+        return Mean(picture, change, detail, frames, past.phases * share[:, :1], shown)
 
     def features(self, mean: Mean) -> Tensor:
         """Of what `mean.picture` lacks: the detail between its pixels, and how it differs from the frame."""
-        return self.intro((mean.detail + self._fixed(mean.change[:, :_PIXELS], "repeat") / 2) * _GAIN)
+        change = self._fixed(mean.change[:, :_PIXELS], "repeat")
+        return self.intro(mean.detail * (_DETAIL_SHOWN * _GAIN) + change * (_SHOWN * _GAIN / 2))
 
     def guide(self, mean: Mean, cues: Tensor) -> Tensor:
         """Tells the gates what the mean is made of. Like the features, it is nothing without a past."""
@@ -128,7 +138,7 @@ class Memory(nn.Module):
 
     def with_detail(self, cells: Tensor, mean: Mean) -> Tensor:
         """The output's cells, with the detail added to each colour."""
-        return (cells.unflatten(1, (_FINE, 3)) + mean.detail[:, :, None]).flatten(1, 2)
+        return (cells.unflatten(1, (_FINE, 3)) + _DETAIL_SHOWN * mean.detail[:, :, None]).flatten(1, 2)
 
     def state(self, picture: Tensor, mean: Mean) -> Tensor:
         luma, chroma = (self._fixed(picture, "to_cells", stride=2) + mean.change).split([_PIXELS, _CHROMA], 1)
@@ -193,7 +203,8 @@ def _fixed_kernels() -> dict[str, Tensor]:
     waves, energies = _sign_matrices()
     windows = torch.stack([F.pad(torch.ones(1, 1), (1,) * 4), torch.full((3, 3), 1 / 9)])
     matrices = {
-        "to_colours": torch.kron(colours.inverse().contiguous(), pixels),
+        "to_colours": torch.kron(colours.inverse().contiguous() * torch.tensor([_SHOWN, 1, 1]), pixels),
+        "shown": torch.tensor([_SHOWN, 1]),
         "to_pixels": to_pixels,
         "shares": torch.block_diag(cell, cell.repeat(2, 1)),
         "repeat": repeat,
