@@ -88,11 +88,11 @@ def test_the_scale_chooses_the_model(arguments, model, views, tmp_path, capsys):
     np.testing.assert_array_equal(read_rgb(tmp_path / "out" / views[0].name), StereoUpscaler(model)(*PAIR)[0])
 
 
-def test_video_and_cameras_have_a_default_model_of_their_own(views, tmp_path, capsys):
+def test_video_and_cameras_have_a_default_model_of_their_own(views, tmp_path, capsys, monkeypatch):
+    monkeypatch.setattr("twinsr.commands.stereo_models.VIDEO_MODEL", "edge-x2")
     video = write_video(tmp_path / "a.mp4", [np.hstack(PAIR)])
     whole = ("--layout", "side-by-side")
-    moving = [(video, *whole), ("--camera", video, *whole)]
-    for inputs, model in zip([*moving, views], ["video-x2", "video-x2", "camera-x2"], strict=True):
+    for inputs, model in [((video, *whole), "edge-x2"), (("--camera", video, *whole), "edge-x2"), (views, "camera-x2")]:
         twinsr("stereo", *inputs, "-o", tmp_path / "out")
         assert capsys.readouterr().err.startswith(model)
 

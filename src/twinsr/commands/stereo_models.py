@@ -16,7 +16,7 @@ from twinsr.media.tasks import refuse_replacing
 from twinsr.runtime.catalogue import DEFAULT_MODEL
 from twinsr.runtime.stereo import StereoUpscaler
 
-VIDEO_MODEL = "video-x2"
+VIDEO_MODEL = DEFAULT_MODEL
 """For video and cameras at x2, without --model."""
 X4_MODEL = "camera-x4"
 BY_SCALE = replace(DEFAULTS, model="auto")
