@@ -29,8 +29,9 @@ log = logging.getLogger(__name__)
 
 _SHOTS, _PATCH, _BORDER = 20, 36, 2
 _KINDS = {"pair": 0.75, "photo": 0.17, "scene": 0.08}
-_ERROR_FLOOR = 3.0  # grey levels squared: a flat patch must not outweigh the rest of its batch
-_HARM = 4.0
+_ERROR_FLOOR = {2: 3.0, 4: 30.0}
+"""By scale, in grey levels squared: a flat patch must not outweigh the rest of its batch."""
+_HARM = {2: 4.0, 4: 1.0}
 """A patch made worse counts this many times more, so that in doubt the network does nothing."""
 
 
@@ -102,8 +103,8 @@ def fitted(examples: list[Example], scale: int, settings: Optimisation, device: 
         *inputs, weight, wanted = (_tensor(part, device) for part in zip(*patches, strict=True))
         with mixed_precision(device):
             detail = network(*inputs)
-        fused, unfused = (_log_errors(x, _BORDER * scale) for x in (detail * weight - wanted, wanted))
-        (fused + _HARM * (fused - unfused).relu()).mean().backward()
+        fused, unfused = (_log_errors(x, scale) for x in (detail * weight - wanted, wanted))
+        (fused + _HARM[scale] * (fused - unfused).relu()).mean().backward()
         torch.nn.utils.clip_grad_norm_(network.parameters(), settings.clip or math.inf)
         for optimiser in optimisers:
             optimiser.param_groups[0]["lr"] = learning_rate(settings, step)
@@ -112,8 +113,9 @@ def fitted(examples: list[Example], scale: int, settings: Optimisation, device: 
     return network.eval()
 
 
-def _log_errors(differences: Tensor, border: int) -> Tensor:
-    return (differences[..., border:-border, border:-border].square().flatten(1).mean(1) + _ERROR_FLOOR).log()
+def _log_errors(differences: Tensor, scale: int) -> Tensor:
+    border = _BORDER * scale
+    return (differences[..., border:-border, border:-border].square().flatten(1).mean(1) + _ERROR_FLOOR[scale]).log()
 
 
 def _patch(example: Example, random: Generator) -> list[np.ndarray]:

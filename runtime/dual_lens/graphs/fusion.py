@@ -24,6 +24,8 @@ from twinsr.runtime.spec import Region, TensorType
 MARGIN = 24  # wide pixels of context that a tile needs
 
 _FAINTEST_TAP = 2e-4
+_DROWNING = {2: 8.0, 4: 0.5}
+"""By scale: the tele's noise over the slopes' energy, at which half the network's result is taken."""
 
 
 class Evidence(NamedTuple):
@@ -87,7 +89,8 @@ def _evidence(own: Tensor, box: Region, tele: Size, window: Window, profile: Pro
     energies = graph.concat([_slope_energies(wide, seen), blurred(residual * residual, 0.6) + 0.1], 0)
     noise = Tensor(graph, "noise")
     noises = graph.concat([noise.part(0, 0, 1) + weight * 0, noise.part(0, 1, 2) * gain * gain], 0) + 0.3
-    logs = log(graph.concat([energies, blurred(energies, 3.0), noises], 0)) / 2 - 0.75
+    broad = blurred(energies, 3.0)
+    logs = log(graph.concat([energies, broad, noises], 0)) / 2 - 0.75
     known = [
         2 * camera.blur / scale - 1,
         np.log1p(camera.noise),
@@ -96,7 +99,10 @@ def _evidence(own: Tensor, box: Region, tele: Size, window: Window, profile: Pro
         2 - 2 * min(window.magnification / scale, 1),  # past its own resolution the tele has nothing to say
     ]
     guides = graph.concat([logs, weight, weight * np.reshape(known, (-1, 1, 1, 1))], 0).transpose(1, 0, 2, 3)
-    return Evidence(graph.concat(fine, 1), graph.concat(coarse, 1), guides, enlarged(weight, scale), own)
+    # Where the tele's noise drowns the scene's slopes, the flow follows that noise, and the network cannot tell.
+    drowned = noises.part(0, 1, 2) / (broad.part(0, 0, 1) * _DROWNING[scale])
+    weight = enlarged(weight / (drowned * drowned + 1), scale)
+    return Evidence(graph.concat(fine, 1), graph.concat(coarse, 1), guides, weight, own)
 
 
 def _refine(warp: Warp, wide: Tensor, own: Tensor, soft_tele: Tensor, camera: Camera) -> None:

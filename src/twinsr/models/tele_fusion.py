@@ -33,6 +33,8 @@ class TeleFusion(nn.Module):
         self.gate = nn.Conv2d(_GUIDE_FEATURES, width, 1)
         self.out = nn.Conv2d(width, scale**2, 3, padding=1, bias=False)
         self.out.weight.data *= 0.1
+        # At x4 a cell's differences would fill the features, so they also have a way round.
+        self.takes = nn.Conv2d(_GUIDE_FEATURES, scale**2, 1) if scale > 2 else None
 
     def forward(self, fine: Tensor, coarse: Tensor, guides: Tensor) -> Tensor:
         """What to add to the luma, in grey levels. `fine` and the result are on the output's grid."""
@@ -42,4 +44,6 @@ class TeleFusion(nn.Module):
         for stage in self.stages:
             x = stage(x.contiguous(memory_format=torch.channels_last), told)
         cells = F.conv2d(x * self.gate(told).sigmoid(), self.out.weight * (2 * _LEVELS), padding=1)
+        if self.takes:
+            cells = cells + F.pixel_unshuffle(fine[:, :1], self.scale) * self.takes(told).sigmoid()
         return F.pixel_shuffle(cells, self.scale)
