@@ -111,8 +111,8 @@ def video_x2() -> Recipe:
         base,
         network=replace(base.network, memory=True),
         init="camera-x2",
-        data=replace(base.data, frames=10, reuse=3),
-        optimisation=replace(base.optimisation, steps=60_000, learning_rate=1.5e-3),
+        data=replace(base.data, frames=10, reuse=2),
+        optimisation=replace(base.optimisation, steps=30_000, learning_rate=8e-4),
     )
 
 
