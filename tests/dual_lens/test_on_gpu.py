@@ -8,6 +8,7 @@ from twinsr.description import Size
 from twinsr.metrics import psnr
 from twinsr.runtime import DualLensUpscaler, TwinsrError
 from twinsr.runtime.backends.tensorrt.builder import BuildOptions, build_engine
+from twinsr.runtime.dual_lens.camera import Camera
 from twinsr.runtime.dual_lens.graphs.frames import FrameType
 from twinsr.runtime.dual_lens.graphs.fusion import fusion_graph
 from twinsr.runtime.dual_lens.graphs.guard import guard_graph, meter_graph
@@ -60,10 +61,12 @@ def test_tensorrt_builds_every_stage(profile):
     pytest.importorskip("tensorrt_rtx")
     kind, window = FrameType(PixelFormat.usual("nv12"), Size(96, 64)), Window(Region(16, 8, 64, 48), 2, 2.0)
     enlarged, box = kind.resized(Size(192, 128)), Region(32, 16, 128, 96)
+    x4_box = Region(64, 32, 256, 192)
     for graph in (
         meter_graph(kind, profile.camera),
         guard_graph(kind, profile.camera),
         luma_graph(kind, window.box, kind, window, profile.camera),
         fusion_graph(enlarged, box, kind.size, window, Profile({"real_pairs": True}, profile.camera, {})),
+        fusion_graph(kind.resized(Size(384, 256)), x4_box, kind.size, window, Profile({}, Camera.typical(4), {})),
     ):
         assert build_engine(graph.model(), None, BuildOptions(half=False))[0].plan

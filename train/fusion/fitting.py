@@ -5,13 +5,16 @@ import math
 from collections import Counter
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
 from numpy.random import Generator, default_rng
 from torch import Tensor
 
+from twinsr.description import Description, Size
 from twinsr.errors import TwinsrError
+from twinsr.export.rules import check_rules
 from twinsr.export.tracing import trace_module
 from twinsr.files import atomic_write
 from twinsr.models.devices import to_device, torch_device
@@ -19,6 +22,7 @@ from twinsr.models.muon import muon_optimisers
 from twinsr.models.tele_fusion import TeleFusion
 from twinsr.runtime.dual_lens.fitting import counted, mixed_precision
 from twinsr.runtime.dual_lens.shot import check_scale
+from twinsr.runtime.graphs.graph import describe, write_graph
 from twinsr.train.data.sources import Sources
 from twinsr.train.fusion.shots import Example, examples_of_a_camera
 from twinsr.train.optimisers import learning_rate
@@ -68,9 +72,14 @@ def train_fusion(
     examples = [each for number in counted(cameras, "cameras") for each in _examples(sources, number, out, device)]
     network = fitted(examples, scale, settings, torch_device(device))
     graph = trace_module(network.cpu(), [torch.tensor(maps[None]).float() for maps in examples[0][:3]])
-    with atomic_write(target := out / f"fusion-x{scale}.onnx") as aside:
-        aside.write_bytes(graph.SerializeToString())
+    provenance = {"credit": recipe.data.credit, "shots": len(examples), "steps": steps, "batch": batch}
+    check_rules(describe(graph, fusion_description(scale, provenance)))
+    write_graph(graph, target := out / f"fusion-x{scale}.onnx")
     log.info("%s: from %d shots", target, len(examples))
+
+
+def fusion_description(scale: int, provenance: dict[str, Any]) -> Description:
+    return Description(f"fusion-x{scale}", "stage", {}, scale, 1, Size(0, 0), dynamic_size=True, provenance=provenance)
 
 
 def _examples(sources: Sources, camera: int, folder: Path, device: str) -> list[Example]:
