@@ -143,7 +143,6 @@ class Learner:
         self._seed(1)
         dtype, is_mixed = _DTYPES[self.precision], self.precision != "fp32"
         mixed = partial(torch.autocast, low.device.type, dtype, is_mixed, cache_enabled=False)
-        # A sequence's frames follow one another along the batch.
         low, truth = low.flatten(0, 1) / 255, truth.flatten(0, 1) / 255
         if self.discriminator:
             self.discriminator.requires_grad_(False)

@@ -23,12 +23,12 @@ def make_samples(crops: Crops, data: Data, scale: int, draws: Draws) -> tuple[Te
     if data.degradation == "given":
         augmentations.flip_and_shuffle(truth, draws)
         low, truth = truth[:, 1:, ..., ::scale, ::scale], truth[:, :1]
-    elif data.degradation == "lens":
-        truth = _truth(truth, crops, data, scale, draws)
-        low, *traits = through_lenses(truth, scale, draws)
     else:
         truth = _truth(truth, crops, data, scale, draws)
-        low = degrade(data.degradation, truth, scale, draws)
+        if data.degradation == "lens":
+            low, *traits = through_lenses(truth, scale, draws)
+        else:
+            low = degrade(data.degradation, truth, scale, draws)
         # Blurred stripes are only fainter ones. Shown those, a network would strengthen every smooth pattern.
         if data.degradation == "camera" and len(at := draws.tensor(np.flatnonzero(crops.is_smooth))):
             low[at] = unblurred(truth[at], scale, draws)

@@ -5,7 +5,6 @@ import math
 from collections import Counter
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
@@ -20,6 +19,7 @@ from twinsr.files import atomic_write
 from twinsr.models.devices import to_device, torch_device
 from twinsr.models.muon import muon_optimisers
 from twinsr.models.tele_fusion import TeleFusion
+from twinsr.runtime.catalogue import fusion_path
 from twinsr.runtime.dual_lens.fitting import counted, mixed_precision
 from twinsr.runtime.dual_lens.shot import check_scale
 from twinsr.runtime.graphs.graph import describe, write_graph
@@ -73,13 +73,11 @@ def train_fusion(
     network = fitted(examples, scale, settings, torch_device(device))
     graph = trace_module(network.cpu(), [torch.tensor(maps[None]).float() for maps in examples[0][:3]])
     provenance = {"credit": recipe.data.credit, "shots": len(examples), "steps": steps, "batch": batch}
-    check_rules(describe(graph, fusion_description(scale, provenance)))
-    write_graph(graph, target := out / f"fusion-x{scale}.onnx")
+    target = out / fusion_path(scale).name
+    description = Description(target.stem, "stage", {}, scale, 1, Size(0, 0), dynamic_size=True, provenance=provenance)
+    check_rules(describe(graph, description))
+    write_graph(graph, target)
     log.info("%s: from %d shots", target, len(examples))
-
-
-def fusion_description(scale: int, provenance: dict[str, Any]) -> Description:
-    return Description(f"fusion-x{scale}", "stage", {}, scale, 1, Size(0, 0), dynamic_size=True, provenance=provenance)
 
 
 def _examples(sources: Sources, camera: int, folder: Path, device: str) -> list[Example]:

@@ -129,8 +129,8 @@ def _varied_pair(views: np.ndarray, most: Size, scale: int, random: Generator) -
 
 
 def _with_faults(wide: np.ndarray, tele: np.ndarray, truth: np.ndarray, random: Generator) -> tuple[np.ndarray, ...]:
-    def sometimes(chance: float, low: float, high: float, usual: float = 0.0) -> float:
-        return low + (high - low) * random.random() ** 2 if random.random() < chance else usual
+    def sometimes(chance: float, low: float, high: float) -> float:
+        return low + (high - low) * random.random() ** 2 if random.random() < chance else 0.0
 
     tele = tele.astype(np.float32)
     height, width = tele.shape[:2]

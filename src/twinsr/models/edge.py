@@ -155,7 +155,7 @@ class Edge(Network):
         return [x.to(dtype) if x.is_floating_point() else x.short() for x in (*measured, *pasts)]
 
     def forward(self, views: Tensor, *measured: Tensor) -> Tensor:
-        """With `measured`, each sample's frames follow one another along the batch."""
+        """`measured` is what `measure` found of these frames, in the same order."""
         if not measured:
             return super().forward(views)
         # Both views go through as one batch, which halves the calls of a small step.

@@ -148,9 +148,8 @@ class Memory(nn.Module):
         """A gain and a lift. Broad changes are the light's or the exposure's, and the past follows them at once."""
         now, before = (self._fixed(x, "block_means", stride=2) for x in (own, earlier))
         jump = (now[:, :1] - before[:, :1]) * 10
-        weight = (
-            F.avg_pool2d(is_known, 2) / (1 + jump * jump) + 0.01
-        )  # something that has moved in is no change of light
+        # Something that has moved in is no change of light.
+        weight = F.avg_pool2d(is_known, 2) / (1 + jump * jump) + 0.01
         sums = _around(F.avg_pool2d(torch.cat([now * weight, before * weight, weight], 1), _EXPOSURE_CELL // 2))
         now, before = (sums[:, :6] / sums[:, 6:]).split(3, 1)
         gain = ((now[:, :1] + 0.03) / (before[:, :1].clamp(min=0) + 0.03)).clamp(0.7, 1.4)
